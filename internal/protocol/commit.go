@@ -1,0 +1,110 @@
+package protocol
+
+import (
+	"encoding/json"
+
+	jsonv2 "github.com/go-json-experiment/json"
+)
+
+// Receipt is the stored outcome of a commit.
+type Receipt struct {
+	ID      string `json:"id"`
+	Version int64  `json:"version"`
+	// Duplicate says that an earlier call committed under this id.
+	Duplicate bool `json:"duplicate"`
+	// Results has one value an op, null for most, if any op returns something.
+	Results []json.RawMessage `json:"results,omitempty"`
+}
+
+// Outcome is the writer's answer to a request: a version, or an error.
+type Outcome struct {
+	Seq       int64 `msgpack:"seq"`
+	Version   int64 `msgpack:"version,omitempty"`
+	Duplicate bool  `msgpack:"duplicate,omitempty"`
+	// Results is Receipt.Results as JSON text.
+	Results string `msgpack:"results,omitempty"`
+	Err     *Error `msgpack:"error,omitempty"`
+}
+
+// Receipt turns the outcome of request id into what its caller gets.
+func (o Outcome) Receipt(id string) (Receipt, error) {
+	if o.Err != nil {
+		return Receipt{}, o.Err
+	}
+	receipt := Receipt{ID: id, Version: o.Version, Duplicate: o.Duplicate}
+	if o.Results != "" {
+		if err := jsonv2.Unmarshal([]byte(o.Results), &receipt.Results); err != nil {
+			return Receipt{}, Unknown(id, err)
+		}
+	}
+	return receipt, nil
+}
+
+// Change is one effect of a commit. Op is put, with the whole new document,
+// delete, truncate, meta, or sql, with the tables written.
+type Change struct {
+	Collection string          `json:"collection,omitempty"`
+	Key        string          `json:"key,omitempty"`
+	Name       string          `json:"name,omitempty"`
+	Op         OpKind          `json:"op"`
+	Value      json.RawMessage `json:"value,omitempty"`
+	Tables     []string        `json:"tables,omitempty"`
+}
+
+// AppendChange appends c as JSON. Its value is copied, not parsed.
+func AppendChange(dst []byte, c Change) []byte {
+	dst = append(dst, '{')
+	for _, f := range [...]struct{ label, text string }{
+		{`"collection":`, c.Collection}, {`"key":`, c.Key}, {`"name":`, c.Name},
+	} {
+		if f.text != "" {
+			dst = append(AppendString(append(dst, f.label...), f.text), ',')
+		}
+	}
+	dst = AppendString(append(dst, `"op":`...), string(c.Op))
+	if c.Value != nil {
+		dst = append(append(dst, `,"value":`...), c.Value...)
+	}
+	if len(c.Tables) > 0 {
+		dst = append(dst, `,"tables":[`...)
+		for _, table := range c.Tables {
+			dst = append(AppendString(dst, table), ',')
+		}
+		dst[len(dst)-1] = ']'
+	}
+	return append(dst, '}')
+}
+
+// Entry is a commit as the log and the bus hold it.
+type Entry struct {
+	Version int64  `msgpack:"version"`
+	ID      string `msgpack:"id"`
+	// Changes is a JSON list of Change.
+	Changes string `msgpack:"changes"`
+}
+
+// Commit is what a watcher hears: a commit or, with Reset, word that the
+// commits up to Version cannot be had and all must be read afresh.
+type Commit struct {
+	Reset   bool     `json:"reset,omitzero"`
+	Version int64    `json:"version"`
+	ID      string   `json:"id,omitzero"`
+	Changes []Change `json:"changes,omitzero"`
+}
+
+// Commit decodes the entry.
+func (e Entry) Commit() (Commit, error) {
+	commit := Commit{Version: e.Version, ID: e.ID}
+	if err := jsonv2.Unmarshal([]byte(e.Changes), &commit.Changes); err != nil {
+		return Commit{}, Errorf(Failed, "the log's entry for version %d is damaged: %w", e.Version, err)
+	}
+	return commit, nil
+}
+
+// Row is a stored document.
+type Row struct {
+	Key     string
+	Value   json.RawMessage
+	Version int64
+	Meta    json.RawMessage
+}

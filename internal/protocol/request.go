@@ -1,0 +1,179 @@
+package protocol
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Request is a commit on its way to the writer. Times are Unix nanoseconds.
+type Request struct {
+	ID   string `msgpack:"id"`
+	Hash []byte `msgpack:"hash"`
+	Ops  []Op   `msgpack:"ops"`
+	// Fences are the terms that must still be current for the commit to apply.
+	Fences []Fence `msgpack:"fences,omitempty"`
+
+	// Sender and Seq place the request in its member's order. The sender has
+	// seen the outcome of all its requests up to Confirmed.
+	Sender    int64 `msgpack:"sender"`
+	Seq       int64 `msgpack:"seq"`
+	Confirmed int64 `msgpack:"confirmed,omitempty"`
+	// Chosen says that the caller gave the id, so that it may come again from anyone.
+	Chosen   bool  `msgpack:"chosen,omitempty"`
+	Deadline int64 `msgpack:"deadline"`
+
+	// FirstSent is set on a resend. If an earlier send was committed, it has
+	// a version above After.
+	FirstSent int64 `msgpack:"firstSent,omitempty"`
+	After     int64 `msgpack:"after,omitempty"`
+}
+
+// Fence ties a commit to one term of a role.
+type Fence struct {
+	Role string `msgpack:"role"`
+	Term int64  `msgpack:"term"`
+}
+
+// opOverhead is what an op counts towards MaxCommit besides its text.
+const opOverhead = 64
+
+// NewRequest validates a commit. The request shares no memory with ops.
+// An empty id is generated when the request is sent.
+func NewRequest(id string, ops []Op) (*Request, error) {
+	if len(ops) == 0 {
+		return nil, Errorf(Invalid, "a commit needs at least one op")
+	}
+	r := &Request{ID: id, Chosen: id != "", Ops: slices.Clone(ops)}
+	if r.Chosen {
+		if err := CheckText("id", id, MaxName); err != nil {
+			return nil, err
+		}
+	}
+	size := 0
+	for i := range r.Ops {
+		if err := r.Ops[i].check(); err != nil {
+			return nil, InOp(i, len(ops), err)
+		}
+		if size += r.Ops[i].size(); size > MaxCommit {
+			return nil, Errorf(Invalid, "the commit is past the limit of 64 MiB at op %d: split it", i+1)
+		}
+	}
+	r.Hash = Hash(r.Ops)
+	return r, nil
+}
+
+// InOp says which of a commit's ops an error came from, if there are several.
+func InOp(index, count int, err error) error {
+	if count == 1 {
+		return err
+	}
+	return AsError(fmt.Errorf("op %d: %w", index+1, err))
+}
+
+func (o *Op) size() int {
+	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL)
+	for _, arg := range o.Args {
+		size += opOverhead + len(arg)
+	}
+	return size
+}
+
+// Size is what the request counts towards MaxCommit.
+func (r *Request) Size() int {
+	size := 0
+	for i := range r.Ops {
+		size += r.Ops[i].size()
+	}
+	return size
+}
+
+// HasSQL reports whether any op is a user's statement.
+func (r *Request) HasSQL() bool {
+	return slices.ContainsFunc(r.Ops, func(op Op) bool { return op.Kind == OpSQL })
+}
+
+// Hash identifies checked ops whatever the white space, escapes and key order
+// of their JSON. Receipts store it, so it may never change for existing ops:
+// a new field gets a new tag, and adds nothing while it is empty.
+func Hash(ops []Op) []byte {
+	sum := sha256.New()
+	buf := make([]byte, 0, 512)
+	text := func(tag byte, value string) {
+		if value != "" {
+			buf = append(binary.AppendUvarint(append(buf, tag), uint64(len(value))), value...)
+		}
+	}
+	value := func(tag byte, raw []byte) {
+		if len(raw) > 0 {
+			buf, _ = jsontext.AppendFormat(append(buf, tag), raw, jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true)) // checked before
+			buf = append(buf, 0)
+		}
+	}
+	for i := range ops {
+		op := &ops[i]
+		buf = buf[:0]
+		text('o', string(op.Kind))
+		text('c', op.Collection)
+		text('k', op.Key)
+		value('v', op.Value)
+		text('f', op.Field)
+		text('b', string(op.By))
+		text('n', op.Name)
+		if op.IfVersion != nil {
+			text('i', strconv.FormatInt(*op.IfVersion, 10))
+		}
+		text('s', op.SQL)
+		for _, arg := range op.Args {
+			value('a', arg)
+		}
+		sum.Write(buf)
+	}
+	return sum.Sum(buf[:0])[:16:16]
+}
+
+// GeneratedID is the id of a request whose caller chose none. The ids of one
+// sender sort by seq.
+func GeneratedID(sender, seq int64) string {
+	var raw [8]byte
+	id := make([]byte, 0, 29)
+	id = append(hex.AppendEncode(id, binary.BigEndian.AppendUint64(raw[:0], uint64(sender))), '-')
+	return string(hex.AppendEncode(id, binary.BigEndian.AppendUint64(raw[:0], uint64(seq))[2:]))
+}
+
+// LooksGenerated reports whether id has the form that GeneratedID gives.
+func LooksGenerated(id string) bool {
+	if len(id) != 29 || id[16] != '-' {
+		return false
+	}
+	_, err := hex.DecodeString(id[:16] + id[17:])
+	return err == nil
+}
+
+func opKinds() []string {
+	var kinds []string
+	for kind := range shapes {
+		kinds = append(kinds, string(kind))
+	}
+	slices.Sort(kinds)
+	return kinds
+}
+
+// Capabilities lists what this build can commit for others.
+func Capabilities() []string { return opKinds() }
+
+// CommittableBy reports whether a leader with these capabilities understands
+// all of the request.
+func (r *Request) CommittableBy(capabilities []string) bool {
+	for i := range r.Ops {
+		if !slices.Contains(capabilities, string(r.Ops[i].Kind)) {
+			return false
+		}
+	}
+	return true
+}

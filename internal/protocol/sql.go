@@ -1,0 +1,129 @@
+package protocol
+
+import (
+	"database/sql/driver"
+	"encoding/base64"
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxSQL is the length limit of one statement.
+const MaxSQL = 1 << 20
+
+// taggedValue is the JSON form of the SQL values that JSON has no safe form for.
+type taggedValue struct {
+	Blob    *[]byte `json:"blob"`
+	Integer *string `json:"integer"`
+}
+
+// CheckSQL validates a statement's text and arguments, and returns the
+// arguments without white space.
+func CheckSQL(statement string, args []json.RawMessage) ([]json.RawMessage, error) {
+	if err := CheckText("SQL statement", statement, MaxSQL); err != nil {
+		return nil, err
+	}
+	if strings.ContainsRune(statement, 0) {
+		return nil, Errorf(Invalid, "the SQL statement holds a NUL byte: pass such text as an argument")
+	}
+	args = slices.Clone(args)
+	for i := range args {
+		var err error
+		if args[i], err = CheckValue(args[i]); err == nil {
+			_, err = SQLValue(args[i])
+		}
+		if err != nil {
+			return nil, Errorf(Invalid, "SQL argument %d: %w", i+1, err)
+		}
+	}
+	return args, nil
+}
+
+// SQLValue decodes an argument: null, a boolean, a number, text,
+// {"blob": base64} or {"integer": digits}.
+func SQLValue(arg json.RawMessage) (driver.Value, error) {
+	switch jsontext.Value(arg).Kind() {
+	case 'n':
+		return nil, nil //nolint:nilnil // nil is SQL's NULL
+	case 't':
+		return int64(1), nil
+	case 'f':
+		return int64(0), nil
+	case '"':
+		text, err := jsontext.AppendUnquote(nil, arg)
+		return string(text), err
+	case '0':
+		if !strings.ContainsAny(string(arg), ".eE") {
+			return sqlInteger(string(arg))
+		}
+		number, _ := strconv.ParseFloat(string(arg), 64) // out of range is infinite, as in SQLite
+		return number, nil
+	}
+	var tagged taggedValue
+	if DecodeStrict(arg, &tagged) != nil || (tagged.Blob == nil) == (tagged.Integer == nil) {
+		return nil, Errorf(Invalid, `use null, a boolean, a number, text, {"blob": base64} or {"integer": "digits"}, not %.40s`, arg)
+	}
+	if tagged.Blob != nil {
+		return append([]byte{}, *tagged.Blob...), nil
+	}
+	return sqlInteger(*tagged.Integer)
+}
+
+func sqlInteger(digits string) (driver.Value, error) {
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return nil, Errorf(Invalid, "%.40s is not an integer within int64", digits)
+	}
+	return n, nil
+}
+
+// sqlTime is the layout in which go-sqlite3 stores a time.Time.
+const sqlTime = "2006-01-02 15:04:05.999999999-07:00"
+
+// AppendSQLValue appends the JSON form of an SQL value; SQLValue reads it back.
+// Text that is not UTF-8 becomes a blob, so that no byte is lost.
+func AppendSQLValue(dst []byte, value driver.Value) []byte {
+	switch v := value.(type) {
+	case bool:
+		return strconv.AppendBool(dst, v)
+	case int64:
+		return strconv.AppendInt(dst, v, 10)
+	case float64:
+		return appendReal(dst, v)
+	case time.Time:
+		return AppendString(dst, v.Format(sqlTime))
+	case string:
+		if utf8.ValidString(v) {
+			return AppendString(dst, v)
+		}
+		return AppendSQLValue(dst, []byte(v))
+	case []byte:
+		if v != nil {
+			return append(base64.StdEncoding.AppendEncode(append(dst, `{"blob":"`...), v), `"}`...)
+		}
+	}
+	return append(dst, "null"...)
+}
+
+// appendReal keeps a real a real: 2 is written 2.0.
+func appendReal(dst []byte, v float64) []byte {
+	switch {
+	case math.IsNaN(v):
+		return append(dst, "null"...)
+	case math.IsInf(v, 1):
+		return append(dst, "9e999"...)
+	case math.IsInf(v, -1):
+		return append(dst, "-9e999"...)
+	}
+	text := jsontext.Float(v).String()
+	if !strings.ContainsAny(text, ".e") {
+		text += ".0"
+	}
+	return append(dst, text...)
+}
