@@ -1,0 +1,61 @@
+package system
+
+import (
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// stopped is SSTOP of sys/proc.h.
+const stopped = 4
+
+// Describe looks a process up. One that cannot be seen has only its pid.
+func Describe(pid int) Process {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return Process{PID: pid}
+	}
+	return Process{PID: pid, Command: unix.ByteSliceToString(info.Proc.P_comm[:]), Stopped: info.Proc.P_stat == stopped}
+}
+
+// NoteHolder writes this pid into a lock file that was just taken, as macOS
+// has no list of locks.
+func NoteHolder(path string) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC|unix.O_NOFOLLOW, 0); err == nil {
+		_, _ = file.WriteString(strconv.Itoa(os.Getpid())) // only messages depend on it
+		_ = file.Close()
+	}
+}
+
+// Holders returns the process that last took a lock file, if it is still held.
+func Holders(path string) []Process {
+	if strings.HasSuffix(path, "-shm") { // opening it would drop this process's locks
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	text := make([]byte, 16)
+	n, _ := file.Read(text)
+	pid, err := strconv.Atoi(string(text[:n]))
+	if err != nil || unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		return nil
+	}
+	return []Process{Describe(pid)}
+}
+
+// ByteHolders finds nobody: macOS tells only those who open the file.
+func ByteHolders(string, int64) []Process { return nil }
+
+// MountOf finds the mount that holds an absolute, resolved path.
+func MountOf(path string) Mount {
+	var st unix.Statfs_t
+	if unix.Statfs(path, &st) != nil {
+		return Mount{}
+	}
+	return Mount{unix.ByteSliceToString(st.Mntonname[:]), unix.ByteSliceToString(st.Fstypename[:])}
+}

@@ -1,0 +1,95 @@
+package system
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Describe looks a process up. One that cannot be seen has only its pid.
+func Describe(pid int) Process {
+	p := Process{PID: pid}
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	open, closed := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	if open >= 0 && closed > open && closed+2 < len(stat) {
+		p.Command = string(stat[open+1 : closed])
+		p.Stopped = stat[closed+2] == 'T' || stat[closed+2] == 't'
+	}
+	return p
+}
+
+// NoteHolder does nothing: Linux lists the holders of locks itself.
+func NoteHolder(string) {}
+
+// Holders lists the processes that hold any lock on the file.
+func Holders(path string) []Process {
+	return holders(path, func([]string) bool { return true })
+}
+
+// ByteHolders lists the processes that hold a POSIX write lock on one byte of
+// the file. It does not open the file, which would drop this process's locks.
+func ByteHolders(path string, offset int64) []Process {
+	return holders(path, func(lock []string) bool {
+		first, _ := strconv.ParseInt(lock[6], 10, 64)
+		last, err := strconv.ParseInt(lock[7], 10, 64)
+		return lock[1] != "FLOCK" && lock[3] == "WRITE" && first <= offset && (err != nil || offset <= last)
+	})
+}
+
+// holders reads lines such as "1: POSIX ADVISORY WRITE 812 fe:00:5311 120 120".
+func holders(path string, wanted func(lock []string) bool) []Process {
+	id, err := Identify(path)
+	if err != nil {
+		return nil
+	}
+	locks, _ := os.ReadFile("/proc/locks")
+	inode := fmt.Sprintf(":%d", id.Inode)
+	device := fmt.Sprintf("%02x:%02x", unix.Major(id.Device), unix.Minor(id.Device))
+	var found []Process
+	for line := range strings.Lines(string(locks)) {
+		lock := strings.Fields(line)
+		if len(lock) != 8 || !strings.HasSuffix(lock[5], inode) || !wanted(lock) {
+			continue
+		}
+		// On btrfs and overlayfs, stat gives an anonymous device and the list another.
+		if lock[5] != device+inode && unix.Major(id.Device) != 0 {
+			continue
+		}
+		pid, _ := strconv.Atoi(lock[4])
+		if pid > 0 && !slices.ContainsFunc(found, func(p Process) bool { return p.PID == pid }) {
+			found = append(found, Describe(pid))
+		}
+	}
+	return found
+}
+
+// MountOf finds the mount that holds an absolute, resolved path.
+func MountOf(path string) Mount {
+	table, _ := os.ReadFile("/proc/self/mounts")
+	return mountIn(string(table), path)
+}
+
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+func mountIn(table, path string) Mount {
+	var best Mount
+	for line := range strings.Lines(table) {
+		f := strings.Fields(line)
+		if len(f) < 3 || len(f[1]) < len(best.Point) {
+			continue
+		}
+		point := f[1]
+		if strings.Contains(point, `\`) {
+			point = mountEscapes.Replace(point)
+		}
+		if len(point) >= len(best.Point) && strings.HasPrefix(path+"/", strings.TrimSuffix(point, "/")+"/") {
+			best = Mount{point, f[2]}
+		}
+	}
+	return best
+}
