@@ -1,0 +1,214 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Limits of one expression.
+const (
+	maxDepth     = 64
+	maxTerms     = 10_000 // fields, values and operators; each value may be an SQL variable
+	maxArgs      = 100    // of concat and coalesce
+	maxSteps     = 256    // of a path: a document is no deeper
+	maxPositions = 5      // array positions in a path: each doubles its SQL
+)
+
+var (
+	errTooDeep  = fmt.Errorf("a filter may nest at most %d levels", maxDepth)
+	errTooLarge = fmt.Errorf("a filter may hold at most %d fields, values and operators", maxTerms)
+)
+
+// Expr is an immutable expression over a row. The zero Expr is the absence of
+// a filter, and matches every row.
+type Expr struct{ root *node }
+
+// node is a field (opRef), a constant (opVal) or an operator with arguments.
+// Only the constructors below make nodes, so every tree is valid.
+type node struct {
+	op   string
+	args []*node
+	path []string       // opRef
+	raw  jsontext.Value // opVal, compact
+	val  value          // opVal
+	list []value        // opIn: args[1] in order, without repeats and nulls
+	// listHasNull turns the "no" of opIn into "unknown".
+	listHasNull bool
+	depth, size int
+}
+
+// The operators that more than one file must name. The rest are in functions.
+const (
+	opRef      = "ref"
+	opVal      = "val"
+	opKey      = "key"
+	opAnd      = "and"
+	opOr       = "or"
+	opNot      = "not"
+	opIn       = "in"
+	opEq       = "eq"
+	opGt       = "gt"
+	opGte      = "gte"
+	opLt       = "lt"
+	opLte      = "lte"
+	opLike     = "like"
+	opCoalesce = "coalesce"
+	opIsNull   = "isNull"
+	opMissing  = "isUndefined"
+	opAbsent   = "isNullOrUndefined"
+)
+
+// mirrored maps each comparison to the one that holds with its sides swapped.
+var mirrored = map[string]string{opEq: opEq, opGt: opLt, opGte: opLte, opLt: opGt, opLte: opGte}
+
+func newRef(path []string) (*node, error) {
+	if len(path) == 0 || len(path) > maxSteps {
+		return nil, fmt.Errorf("a field's path needs 1 to %d names", maxSteps)
+	}
+	positions := 0
+	for _, step := range path {
+		if _, ok := arrayPosition(step); ok {
+			positions++
+		}
+	}
+	if positions > maxPositions {
+		return nil, fmt.Errorf("a field's path may hold at most %d array positions", maxPositions)
+	}
+	return &node{op: opRef, path: path, size: len(path)}, nil
+}
+
+// newVal makes a constant from valid JSON.
+func newVal(raw jsontext.Value) *node {
+	n := &node{op: opVal, raw: raw.Clone(), size: 1}
+	_ = n.raw.Compact() // raw is valid
+	n.val = decodeValue(n.raw)
+	return n
+}
+
+func newOp(op string, args ...*node) (*node, error) {
+	if op == "neq" {
+		eq, err := newOp(opEq, args...)
+		if err != nil {
+			return nil, err
+		}
+		return newOp(opNot, eq)
+	}
+	fn, ok := functions[op]
+	if !ok {
+		return nil, fmt.Errorf("there is no operator %q; there are %s", op, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
+	}
+	if len(args) < fn.min || len(args) > fn.max {
+		want := fmt.Sprintf("%d to %d arguments", fn.min, fn.max)
+		if fn.min == fn.max {
+			want = []string{"no arguments", "1 argument", "2 arguments"}[fn.min]
+		}
+		return nil, fmt.Errorf("%s takes %s, not %d", op, want, len(args))
+	}
+	n := &node{op: op, args: args, size: 1}
+	for _, arg := range args {
+		n.depth = max(n.depth, arg.depth+1)
+		n.size += arg.size
+	}
+	if op == opIn {
+		if err := n.readList(); err != nil {
+			return nil, err
+		}
+	}
+	if n.depth > maxDepth {
+		return nil, errTooDeep
+	}
+	if n.size > maxTerms {
+		return nil, errTooLarge
+	}
+	return n, nil
+}
+
+func (n *node) readList() error {
+	if n.args[1].val.kind != kindArray {
+		return errors.New("in needs a list of values")
+	}
+	items, err := elements(n.args[1].raw)
+	if err != nil {
+		return err
+	}
+	n.size += len(items)
+	for _, item := range items {
+		if v := decodeValue(item); v.absent() {
+			n.listHasNull = true
+		} else {
+			n.list = append(n.list, v)
+		}
+	}
+	slices.SortFunc(n.list, compare)
+	n.list = slices.CompactFunc(n.list, func(a, b value) bool { return compare(a, b) == 0 })
+	return nil
+}
+
+// IsZero reports whether e is the absence of a filter.
+func (e Expr) IsZero() bool { return e.root == nil }
+
+// Canonical returns a text that is the same for filters that differ only in
+// form: text or JSON, white space, the spelling of numbers and text, the order,
+// nesting and repetition of the terms of and, or and in, and which side of a
+// comparison stands first. Filters with the same text match the same rows.
+func (e Expr) Canonical() string {
+	if e.root == nil {
+		return ""
+	}
+	return e.root.canonical()
+}
+
+func (n *node) canonical() string {
+	op, args := n.op, n.args
+	var parts []string
+	switch op {
+	case opVal:
+		return n.val.json()
+	case opRef:
+		for _, step := range n.path {
+			parts = append(parts, quoteJSON(step))
+		}
+	case opIn:
+		parts = append(parts, args[0].canonical())
+		for _, v := range n.list {
+			parts = append(parts, v.json())
+		}
+		if n.listHasNull {
+			parts = append(parts, "null")
+		}
+		args = nil
+	case opAnd, opOr:
+		args = n.flatten(op)
+	}
+	for _, arg := range args {
+		parts = append(parts, arg.canonical())
+	}
+	if op == opAnd || op == opOr {
+		slices.Sort(parts)
+		parts = slices.Compact(parts)
+	} else if other, ok := mirrored[op]; ok && (parts[0] < parts[1] || parts[0] == parts[1] && other < op) {
+		op = other
+		slices.Reverse(parts)
+	}
+	return op + "(" + strings.Join(parts, ",") + ")"
+}
+
+// flatten lists the terms that n joins with op, however they are nested.
+func (n *node) flatten(op string) []*node {
+	if n == nil {
+		return nil
+	}
+	if n.op != op {
+		return []*node{n}
+	}
+	var terms []*node
+	for _, arg := range n.args {
+		terms = append(terms, arg.flatten(op)...)
+	}
+	return terms
+}

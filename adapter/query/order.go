@@ -1,0 +1,197 @@
+package query
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const maxOrderTerms = 16
+
+// Term is one step of an [Order].
+type Term struct {
+	Expr       Expr
+	Descending bool
+	NullsFirst bool // null and missing come first, whatever the direction
+}
+
+// Order sorts rows by each term in turn and then by ascending key. The empty
+// Order sorts by key alone.
+type Order []Term
+
+// ParseOrder reads an order as text, such as "age desc nulls first, name", or
+// in its JSON form. Blank text is the empty order.
+func ParseOrder(order string) (Order, error) {
+	var o Order
+	switch trimmed := strings.TrimSpace(order); {
+	case trimmed == "":
+		return nil, nil
+	case trimmed[0] == '[':
+		err := o.UnmarshalJSON([]byte(order))
+		return o, err
+	}
+	p := parser{src: order}
+	err := p.run(func() {
+		for more := true; more; more = p.accept(",") {
+			o = append(o, p.orderTerm())
+		}
+		if p.token.kind != tokenEnd {
+			p.expected("asc, desc, nulls or a comma")
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return o, o.validate()
+}
+
+func (p *parser) orderTerm() Term {
+	at := p.token.start
+	t := Term{Expr: Expr{p.expression()}}
+	if t.Expr.root.op == opVal {
+		p.failAt(at, `a value sorts nothing; a field's name goes bare or in "double quotes"`)
+	}
+	t.Descending = !p.accept("asc") && p.accept("desc")
+	if p.accept("nulls") {
+		if t.NullsFirst = p.accept("first"); !t.NullsFirst && !p.accept("last") {
+			p.expected("first or last")
+		}
+	}
+	return t
+}
+
+func (o Order) validate() error {
+	if len(o) > maxOrderTerms {
+		return fmt.Errorf("an order may have at most %d terms", maxOrderTerms)
+	}
+	size := 0
+	for _, t := range o {
+		if t.Expr.IsZero() {
+			return errors.New("each term of an order needs an expr")
+		}
+		size += t.Expr.root.size
+	}
+	if size > maxTerms {
+		return errTooLarge
+	}
+	return nil
+}
+
+// String writes o as text.
+func (o Order) String() string { return o.join(Expr.String) }
+
+// Canonical returns a text that is the same for orders that differ only in form.
+func (o Order) Canonical() string { return o.join(Expr.Canonical) }
+
+func (o Order) join(spell func(Expr) string) string {
+	return strings.Join(mapped(o, func(t Term) string {
+		s := spell(t.Expr)
+		if t.Descending {
+			s += " desc"
+		}
+		if t.NullsFirst {
+			s += " nulls first"
+		}
+		return s
+	}), ", ")
+}
+
+type termJSON struct {
+	Expr      Expr   `json:"expr"`
+	Direction string `json:"direction"`
+	Nulls     string `json:"nulls"`
+}
+
+// MarshalJSON writes o as a list of objects with expr, direction and nulls.
+func (o Order) MarshalJSON() ([]byte, error) {
+	return json.Marshal(mapped(o, func(t Term) termJSON {
+		j := termJSON{t.Expr, "asc", "last"}
+		if t.Descending {
+			j.Direction = "desc"
+		}
+		if t.NullsFirst {
+			j.Nulls = "first"
+		}
+		return j
+	}), jsontext.PreserveRawStrings(true))
+}
+
+// UnmarshalJSON reads such a list, a string that holds an order, or null.
+func (o *Order) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() == '"' {
+		var src string
+		err := json.Unmarshal(data, &src)
+		if err == nil {
+			*o, err = ParseOrder(src)
+		}
+		return err
+	}
+	var terms []termJSON
+	if err := json.Unmarshal(data, &terms, json.RejectUnknownMembers(true)); err != nil {
+		return fmt.Errorf(`an order is text or a list of {"expr":…,"direction":…,"nulls":…}: %w`, err)
+	}
+	var order Order
+	for _, j := range terms {
+		direction, nulls := strings.ToLower(cmp.Or(j.Direction, "asc")), strings.ToLower(cmp.Or(j.Nulls, "last"))
+		if direction != "asc" && direction != "desc" {
+			return fmt.Errorf("an order's direction is asc or desc, not %q", j.Direction)
+		}
+		if nulls != "first" && nulls != "last" {
+			return fmt.Errorf("an order's nulls is first or last, not %q", j.Nulls)
+		}
+		order = append(order, Term{j.Expr, direction == "desc", nulls == "first"})
+	}
+	*o = order
+	return order.validate()
+}
+
+// Position is a row's place under an order.
+type Position struct {
+	values []value // one for each term
+	key    string
+}
+
+// Position returns the place of the row with this key and JSON document.
+func (o Order) Position(key string, doc []byte) Position {
+	return Position{mapped(o, func(t Term) value { return t.Expr.root.eval(key, doc) }), key}
+}
+
+// Compare returns a negative number if a comes before b, a positive one if it
+// comes after, and 0 for the same place. Both must come from o.
+func (o Order) Compare(a, b Position) int {
+	for i, t := range o {
+		x, y := a.values[i], b.values[i]
+		c := cmp.Compare(t.rank(x), t.rank(y))
+		if c == 0 && !x.absent() {
+			c = compare(x, y)
+		}
+		if t.Descending {
+			c = -c
+		}
+		if c != 0 {
+			return c
+		}
+	}
+	return strings.Compare(a.key, b.key)
+}
+
+// The ranks of null and missing: below or above every kind.
+const (
+	rankLow  = 0
+	rankHigh = 9
+)
+
+// rank is the first of the two things that t sorts by; the value is the second.
+func (t Term) rank(v value) int {
+	switch {
+	case !v.absent():
+		return int(v.kind)
+	case t.Descending == t.NullsFirst:
+		return rankHigh
+	}
+	return rankLow
+}

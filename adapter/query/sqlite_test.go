@@ -1,0 +1,113 @@
+package query_test
+
+import (
+	"database/sql"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/adapter/query"
+)
+
+func init() {
+	sql.Register("query_test", &sqlite3.SQLiteDriver{ConnectHook: func(c *sqlite3.SQLiteConn) error {
+		return c.RegisterFunc(query.CallName, query.Call, true)
+	}})
+}
+
+// table is one collection in a real file, beside a decoy with the same rows.
+type table struct {
+	t          *testing.T
+	path       string
+	db         *sql.DB
+	collection string
+	indexes    []query.Index
+}
+
+func newTable(t *testing.T, collection string) *table {
+	path := filepath.Join(t.TempDir(), "test.db")
+	db := must(sql.Open("query_test", path+"?_sync=off&_journal=memory"))
+	t.Cleanup(func() { _ = db.Close() })
+	must(db.Exec(`CREATE TABLE hostd_rows(collection TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, meta TEXT, value TEXT NOT NULL);
+		CREATE UNIQUE INDEX hostd_rows_key ON hostd_rows(collection, key)`))
+	return &table{t: t, path: path, db: db, collection: collection}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func (tb *table) insert(key, doc string) error {
+	_, err := tb.db.Exec("INSERT INTO hostd_rows VALUES (?1,?2,1,NULL,?3), (?1||char(0)||'x',?2,1,NULL,?3)", tb.collection, key, doc)
+	return err
+}
+
+func (tb *table) put(key, doc string) {
+	tb.t.Helper()
+	if err := tb.insert(key, doc); err != nil {
+		tb.t.Fatal(err)
+	}
+}
+
+func (tb *table) index(fields, where string, unique bool) {
+	tb.t.Helper()
+	x := query.Index{Fields: must(query.ParseOrder(fields)), Where: filter(where), Unique: unique}
+	if err := x.Validate(); err != nil {
+		tb.t.Fatal(err)
+	}
+	for _, statement := range x.CreateSQL(tb.collection) {
+		must(tb.db.Exec(statement))
+	}
+	tb.indexes = append(tb.indexes, x)
+}
+
+func filter(text string, args ...any) query.Expr {
+	if text == "" {
+		return query.Expr{}
+	}
+	return must(query.Parse(text, args...))
+}
+
+func (tb *table) keys(q query.Query) []string {
+	return tb.column(q, "", 0)
+}
+
+func (tb *table) plan(q query.Query) string {
+	return strings.Join(tb.column(q, "EXPLAIN QUERY PLAN ", 3), "\n")
+}
+
+func (tb *table) column(q query.Query, prefix string, n int) []string {
+	tb.t.Helper()
+	s := must(q.Select(tb.collection, tb.indexes))
+	rows, err := tb.db.Query(prefix+s.SQL, s.Args...)
+	if err != nil {
+		tb.t.Fatalf("%.300s order %q: %v", q.Where, q.OrderBy, err)
+	}
+	defer func() { _ = rows.Close() }()
+	found := []string{}
+	for rows.Next() {
+		var c [4]sql.NullString
+		if err := rows.Scan(&c[0], &c[1], &c[2], &c[3]); err != nil {
+			tb.t.Fatal(err)
+		}
+		found = append(found, c[n].String)
+	}
+	if err := rows.Err(); err != nil {
+		tb.t.Fatalf("%.300s: %v", q.Where, err)
+	}
+	return found
+}
+
+func (tb *table) count(where query.Expr) (n int) {
+	tb.t.Helper()
+	s := where.Count(tb.collection, tb.indexes)
+	if err := tb.db.QueryRow(s.SQL, s.Args...).Scan(&n); err != nil {
+		tb.t.Fatalf("%s: %v", where, err)
+	}
+	return n
+}
