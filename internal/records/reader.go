@@ -1,0 +1,169 @@
+// Package records reads the input of an import: JSON Lines, JSON arrays of
+// objects, or objects one after another, in memory that does not grow with it.
+package records
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxRecordBytes bounds a record as written, which leaves a document of the
+// largest size room for its indentation.
+const maxRecordBytes = 64 << 20
+
+var (
+	errFormat = errors.New("this is not JSON objects: import takes JSON Lines, a JSON array of objects, or objects one after another; " +
+		"convert CSV and other tables first, for example with `mlr --icsv --ojsonl cat FILE`")
+	errTooLarge = errors.New("the record is past the limit of 16 MiB for a document")
+)
+
+// Record is one object of the input.
+type Record struct {
+	Key   string
+	Value []byte // compact JSON, with text and numbers spelled as they were
+	Line  int    // where it starts, from 1
+}
+
+// Error is a fault in the input, as opposed to a failure to read it.
+type Error struct {
+	Line int // where the bad record starts
+	Err  error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Reader yields each record as soon as its last byte has arrived.
+type Reader struct {
+	Keys *Keys
+
+	input   *input
+	dec     *jsontext.Decoder
+	started bool
+}
+
+// NewReader reads UTF-8, or UTF-8 or UTF-16 with a byte-order mark. Keys come
+// from keyField, or if that is empty as [Keys] describes.
+func NewReader(r io.Reader, keyField string) *Reader {
+	in := &input{r: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
+	return &Reader{Keys: newKeys(keyField), input: in, dec: jsontext.NewDecoder(in)}
+}
+
+// Next returns the next record, io.EOF after the last, or an [*Error].
+func (r *Reader) Next() (Record, error) {
+	for {
+		r.input.advance(r.dec.InputOffset())
+		kind, inArray := r.dec.PeekKind(), r.dec.StackDepth() > 0
+		switch {
+		case kind == '[' && !inArray, kind == ']' && inArray:
+			r.started = true
+			if _, err := r.dec.ReadToken(); err != nil {
+				return Record{}, r.fault(err)
+			}
+		case kind == '{':
+			r.started = true
+			return r.record()
+		default:
+			_, err := r.dec.ReadToken()
+			if errors.Is(err, io.EOF) && !inArray {
+				return Record{}, io.EOF
+			}
+			if err == nil {
+				err = fmt.Errorf("a record must be a JSON object, and this is %s", describe(kind))
+			}
+			if !r.started {
+				err = errFormat
+			}
+			return Record{}, r.fault(err)
+		}
+	}
+}
+
+func (r *Reader) record() (Record, error) {
+	raw, err := r.dec.ReadValue()
+	if err != nil {
+		return Record{}, r.fault(err)
+	}
+	value := raw.Clone()
+	if err := value.Compact(); err != nil {
+		return Record{}, r.fault(err)
+	}
+	key, err := r.Keys.of(value)
+	if err != nil {
+		return Record{}, r.fault(err)
+	}
+	return Record{key, value, r.input.recordLine()}, nil
+}
+
+func (r *Reader) fault(err error) error {
+	if r.input.failure != nil {
+		return r.input.failure
+	}
+	line := r.input.recordLine()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		err = syntax.Err
+		r.input.advance(syntax.ByteOffset)
+		switch {
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			err = errors.New("the input ends before the JSON is complete")
+		case errors.Is(err, jsontext.ErrDuplicateName):
+			err = fmt.Errorf("the key %.80q stands twice in one object", syntax.JSONPointer.LastToken())
+		case r.input.line > line:
+			err = fmt.Errorf("the record that starts here is not valid JSON: %w, on line %d", err, r.input.line)
+		default:
+			err = fmt.Errorf("not valid JSON: %w", err)
+		}
+	} else if errors.Is(err, errTooLarge) {
+		err = errTooLarge
+	}
+	return &Error{line, err}
+}
+
+func describe(kind jsontext.Kind) string {
+	return map[jsontext.Kind]string{
+		'n': "null", 't': "a boolean", 'f': "a boolean", '0': "a number", '"': "text", '[': "an array", '{': "an object",
+	}[kind]
+}
+
+// input keeps what the decoder has read ahead, to turn its offsets into lines.
+type input struct {
+	r       io.Reader
+	ahead   bytes.Buffer // the bytes from offset on
+	offset  int64
+	line    int   // of offset
+	failure error // of r
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	if in.ahead.Len() > maxRecordBytes {
+		return 0, errTooLarge
+	}
+	n, err := in.r.Read(p)
+	in.ahead.Write(p[:n])
+	if err != nil && !errors.Is(err, io.EOF) {
+		in.failure = err
+	}
+	return n, err
+}
+
+func (in *input) advance(offset int64) {
+	if offset > in.offset {
+		in.line += bytes.Count(in.ahead.Next(int(offset-in.offset)), []byte("\n"))
+		in.offset = offset
+	}
+}
+
+// recordLine is the line of the next thing that is no separator.
+func (in *input) recordLine() int {
+	ahead := in.ahead.Bytes()
+	if rest := bytes.TrimLeft(ahead, " \t\r\n,"); len(rest) > 0 {
+		return in.line + bytes.Count(ahead[:len(ahead)-len(rest)], []byte("\n"))
+	}
+	return in.line
+}
