@@ -1,0 +1,182 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// link implements protocol.Link.
+type link struct {
+	upstream *Upstream
+	session  *session
+	scope    string
+	identity string
+	wake     chan struct{}
+}
+
+func (l *link) Wake() <-chan struct{} { return l.wake }
+
+// use lends a connection. The pool drops one that comes back inside a
+// transaction, which rolls that back.
+func (l *link) use(ctx context.Context, work func(*pgx.Conn) error) error {
+	if err := context.Cause(l.session.ctx); err != nil {
+		return err
+	}
+	conn, err := l.session.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return work(conn.Conn())
+}
+
+const (
+	beginRead = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+	// A plan is cached, and one made while the tables were empty would scan them for ever.
+	indexesOnly = "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+
+	headSQL = `SELECT u.format, u.identity, coalesce(s.seq, 0), coalesce(s.hash, 0),
+		current_setting('transaction_read_only') = 'off' AND (
+			SELECT bool_and(has_table_privilege(name, privilege)) FROM (VALUES
+				('hostd.rows', 'INSERT'), ('hostd.rows', 'UPDATE'), ('hostd.rows', 'DELETE'),
+				('hostd.scopes', 'INSERT'), ('hostd.scopes', 'UPDATE'),
+				('hostd.log', 'INSERT'), ('hostd.changes', 'INSERT'), ('hostd.receipts', 'INSERT')) AS needed (name, privilege))
+		FROM hostd.upstream u LEFT JOIN hostd.scopes s ON s.scope = $1`
+
+	logSQL = `SELECT l.seq, l.hash, coalesce(l.id, ''), l.request, c.collection, c.key, c.value::text
+		FROM (SELECT *, sum(bytes) OVER (ORDER BY seq) AS total
+			FROM hostd.log WHERE scope = $1 AND seq > $2 ORDER BY seq LIMIT $3) l
+		LEFT JOIN LATERAL (SELECT * FROM hostd.changes WHERE scope = $1 AND seq = l.seq OFFSET 0) c ON true
+		WHERE l.total <= $4::bigint ORDER BY l.seq`
+
+	receiptsSQL = `SELECT r.id, r.request, r.seq, r.code, r.message FROM unnest($2::text[]) AS wanted (id),
+		LATERAL (SELECT * FROM hostd.receipts WHERE scope = $1 AND id = wanted.id OFFSET 0) r`
+)
+
+// queueHead reads the head, and fails if the server is no longer the one connected to.
+func (l *link) queueHead(batch *pgx.Batch, head *protocol.Head) {
+	batch.Queue(headSQL, l.scope).QueryRow(func(row pgx.Row) error {
+		var found int
+		if err := row.Scan(&found, &head.Identity, &head.Seq, &head.Hash, &head.Writable); err != nil {
+			return err
+		}
+		if head.Identity != l.identity {
+			return protocol.Errorf(protocol.Failed, "the upstream's schema was replaced")
+		}
+		return checkFormat(found)
+	})
+}
+
+func (l *link) send(ctx context.Context, batch *pgx.Batch) error {
+	return explain(l.use(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, batch).Close() }))
+}
+
+func (l *link) Log(ctx context.Context, after int64, limit protocol.Limit) (protocol.Page, error) {
+	var (
+		page  protocol.Page
+		batch pgx.Batch
+	)
+	batch.Queue(beginRead)
+	batch.Queue(indexesOnly)
+	l.queueHead(&batch, &page.Head)
+	batch.Queue(logSQL, l.scope, after, limit.Count, limit.Bytes).Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			var (
+				logged          protocol.Logged
+				collection, key *string
+				value           []byte
+			)
+			if err := rows.Scan(&logged.Seq, &logged.Hash, &logged.ID, &logged.Request, &collection, &key, &value); err != nil {
+				return err
+			}
+			if n := len(page.Transactions); n == 0 || page.Transactions[n-1].Seq != logged.Seq {
+				page.Transactions = append(page.Transactions, logged)
+			}
+			if key != nil {
+				last := &page.Transactions[len(page.Transactions)-1]
+				last.Rows = append(last.Rows, protocol.RowState{RowID: protocol.RowID{Collection: *collection, Key: *key}, Value: value})
+			}
+		}
+		return rows.Err()
+	})
+	batch.Queue("COMMIT")
+	err := l.send(ctx, &batch)
+	return page, err
+}
+
+// snapshotBatch bounds the bytes of a snapshot that are in memory at once.
+const snapshotBatch = 4 << 20
+
+func (l *link) Snapshot(ctx context.Context, each func([]protocol.RowState, int64) error) (protocol.Head, error) {
+	var (
+		head  protocol.Head
+		total int64
+		batch pgx.Batch
+	)
+	batch.Queue(beginRead)
+	batch.Queue(indexesOnly)
+	l.queueHead(&batch, &head)
+	batch.Queue("SELECT count(*) FROM hostd.rows WHERE scope = $1", l.scope).QueryRow(func(row pgx.Row) error { return row.Scan(&total) })
+	batch.Queue("SELECT collection, key, value::text FROM hostd.rows WHERE scope = $1 ORDER BY collection, key", l.scope).Query(func(rows pgx.Rows) error {
+		var held []protocol.RowState
+		size := 0
+		for rows.Next() {
+			var row protocol.RowState
+			if err := rows.Scan(&row.Collection, &row.Key, &row.Value); err != nil {
+				return err
+			}
+			held = append(held, row)
+			if size += rowSize(row); size >= snapshotBatch {
+				if err := each(held, total); err != nil {
+					return err
+				}
+				held, size = nil, 0
+			}
+		}
+		if rows.Err() != nil || held == nil {
+			return rows.Err()
+		}
+		return each(held, total)
+	})
+	batch.Queue("COMMIT")
+	err := l.send(ctx, &batch)
+	return head, err
+}
+
+// rowSize is what a row counts towards a limit; hostd.write counts alike.
+func rowSize(row protocol.RowState) int {
+	return 128 + len(row.Collection) + len(row.Key) + len(row.Value)
+}
+
+func (l *link) queueReceipts(batch *pgx.Batch, ids []string, each func(protocol.Verdict)) {
+	batch.Queue(receiptsSQL, l.scope, ids).Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			var (
+				verdict       protocol.Verdict
+				code, message string
+			)
+			if err := rows.Scan(&verdict.ID, &verdict.Request, &verdict.Seq, &code, &message); err != nil {
+				return err
+			}
+			if verdict.Seq == 0 {
+				verdict.Err = protocol.Coded(protocol.Conflict, code, "%s", message)
+			}
+			each(verdict)
+		}
+		return rows.Err()
+	})
+}
+
+func (l *link) Receipts(ctx context.Context, ids []string) ([]protocol.Verdict, error) {
+	var (
+		verdicts []protocol.Verdict
+		batch    pgx.Batch
+	)
+	batch.Queue(indexesOnly)
+	l.queueReceipts(&batch, ids, func(v protocol.Verdict) { verdicts = append(verdicts, v) })
+	err := l.send(ctx, &batch)
+	return verdicts, err
+}
