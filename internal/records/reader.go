@@ -11,11 +11,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/hostd/hostd/internal/protocol"
 )
 
 // maxRecordBytes bounds a record as written, which leaves a document of the
 // largest size room for its indentation.
-const maxRecordBytes = 64 << 20
+const maxRecordBytes = protocol.MaxCommit
 
 var (
 	errFormat = errors.New("this is not JSON objects: import takes JSON Lines, a JSON array of objects, or objects one after another; " +
@@ -29,15 +31,6 @@ type Record struct {
 	Value []byte // compact JSON, with text and numbers spelled as they were
 	Line  int    // where it starts, from 1
 }
-
-// Error is a fault in the input, as opposed to a failure to read it.
-type Error struct {
-	Line int // where the bad record starts
-	Err  error
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-func (e *Error) Unwrap() error { return e.Err }
 
 // Reader yields each record as soon as its last byte has arrived.
 type Reader struct {
@@ -55,7 +48,8 @@ func NewReader(r io.Reader, keyField string) *Reader {
 	return &Reader{Keys: newKeys(keyField), input: in, dec: jsontext.NewDecoder(in)}
 }
 
-// Next returns the next record, io.EOF after the last, or an [*Error].
+// Next returns the next record, or io.EOF after the last. A fault in the input
+// is of the kind Invalid, and names the line where the record starts.
 func (r *Reader) Next() (Record, error) {
 	for {
 		r.input.advance(r.dec.InputOffset())
@@ -90,11 +84,14 @@ func (r *Reader) record() (Record, error) {
 	if err != nil {
 		return Record{}, r.fault(err)
 	}
-	value := raw.Clone()
-	if err := value.Compact(); err != nil {
+	value, err := protocol.CheckDocument(raw)
+	if err != nil {
 		return Record{}, r.fault(err)
 	}
-	key, err := r.Keys.of(value)
+	key, err := r.Keys.of(jsontext.Value(value))
+	if err == nil {
+		err = protocol.CheckKey(key)
+	}
 	if err != nil {
 		return Record{}, r.fault(err)
 	}
@@ -122,7 +119,7 @@ func (r *Reader) fault(err error) error {
 	} else if errors.Is(err, errTooLarge) {
 		err = errTooLarge
 	}
-	return &Error{line, err}
+	return protocol.Errorf(protocol.Invalid, "line %d: %w", line, err)
 }
 
 func describe(kind jsontext.Kind) string {

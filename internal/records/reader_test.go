@@ -10,6 +10,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/hostd/hostd/internal/protocol"
 )
 
 func readAll(r *Reader) (all []Record, err error) {
@@ -59,11 +61,13 @@ func TestBadRecordIsNamedByItsLine(t *testing.T) {
 		{"{\"k\":null}", `line 1: the key field "k" is null`},
 		{"[\n{\"k\":1},\n[]]", "line 3: a record must be a JSON object, and this is an array"},
 		{"[\n{\"k\":1}\n", "line 2: the input ends"},
+		{`{"k":""}`, "line 1: the key has 0 bytes"},
+		{`{"k":1,"a":` + strings.Repeat("[", 256) + strings.Repeat("]", 256) + "}", "line 1: the document nests deeper"},
 		{"id,name\n1,a\n", "convert CSV"},
 		{"\"id\";\"name\"\n", "convert CSV"},
 	} {
 		_, err := readAll(NewReader(strings.NewReader(c[0]), "k"))
-		if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), c[1]) {
+		if protocol.AsError(err).Kind != protocol.Invalid || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("got %v, want %s", err, c[1])
 		}
 	}
@@ -71,7 +75,7 @@ func TestBadRecordIsNamedByItsLine(t *testing.T) {
 
 func TestFailureToReadIsNotBlamedOnTheInput(t *testing.T) {
 	_, err := readAll(NewReader(io.MultiReader(strings.NewReader(`{"a":`), iotest.ErrReader(io.ErrClosedPipe)), ""))
-	if _, blamed := errors.AsType[*Error](err); blamed || !errors.Is(err, io.ErrClosedPipe) {
+	if protocol.AsError(err).Kind != protocol.Failed || !errors.Is(err, io.ErrClosedPipe) {
 		t.Fatal(err)
 	}
 }
