@@ -50,7 +50,7 @@ func CheckSQL(statement string, args []json.RawMessage) ([]json.RawMessage, erro
 func SQLValue(arg json.RawMessage) (driver.Value, error) {
 	switch jsontext.Value(arg).Kind() {
 	case 'n':
-		return nil, nil //nolint:nilnil // nil is SQL's NULL
+		return nil, nil // nil is SQL's NULL
 	case 't':
 		return int64(1), nil
 	case 'f':

@@ -31,7 +31,7 @@ func NoteHolder(path string) {
 
 // Holders returns the process that last took a lock file, if it is still held.
 func Holders(path string) []Process {
-	if strings.HasSuffix(path, "-shm") { // opening it would drop this process's locks
+	if !strings.HasSuffix(path, ".lock") { // opening one of SQLite's files would drop this process's locks
 		return nil
 	}
 	file, err := os.Open(path)

@@ -1,0 +1,200 @@
+package adapter
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Conn is a connection to the file, for one goroutine at a time.
+type Conn struct {
+	file *File
+	// synchronous is the durability that the connection is set to.
+	synchronous string
+
+	mu         sync.Mutex // keeps Close apart from calls into the driver
+	db         *sqlite3.SQLiteConn
+	statements map[string]*sqlite3.SQLiteStmt
+	cursors    map[driver.Rows]struct{}
+	args       []driver.NamedValue
+}
+
+// record is a row of a result.
+type record []driver.Value
+
+func (r record) int(i int) int64 {
+	n, _ := r[i].(int64)
+	return n
+}
+
+func (r record) text(i int) string {
+	s, _ := r[i].(string)
+	return s
+}
+
+// bytes returns text or a blob, and nil for NULL.
+func (r record) bytes(i int) json.RawMessage {
+	if s, ok := r[i].(string); ok {
+		return json.RawMessage(s)
+	}
+	b, _ := r[i].([]byte)
+	return b
+}
+
+// orNull binds empty text as NULL.
+func orNull(text string) driver.Value {
+	if text == "" {
+		return nil
+	}
+	return text
+}
+
+func bind(dst []driver.NamedValue, args []driver.Value) []driver.NamedValue {
+	for i, arg := range args {
+		dst = append(dst, driver.NamedValue{Ordinal: i + 1, Value: arg})
+	}
+	return dst
+}
+
+// prepared keeps every statement it is given, so query must be a constant.
+func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt, error) {
+	if c.db == nil {
+		return nil, protocol.Closed()
+	}
+	c.args = bind(c.args[:0], args)
+	if s := c.statements[query]; s != nil {
+		return s, nil
+	}
+	s, err := c.db.Prepare(query)
+	if err != nil {
+		return nil, err
+	}
+	c.statements[query] = s.(*sqlite3.SQLiteStmt)
+	return c.statements[query], nil
+}
+
+// exec runs a constant statement and returns the number of rows it changed.
+func (c *Conn) exec(query string, args ...driver.Value) (int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.prepared(query, args)
+	if err != nil {
+		return 0, err
+	}
+	result, err := s.ExecContext(context.Background(), c.args)
+	clear(c.args)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// do is exec without the count.
+func (c *Conn) do(query string, args ...driver.Value) error {
+	_, err := c.exec(query, args...)
+	return err
+}
+
+// script runs statements that are not worth keeping.
+func (c *Conn) script(ctx context.Context, statements string, args ...driver.Value) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return protocol.Closed()
+	}
+	_, err := c.db.ExecContext(ctx, statements, bind(nil, args))
+	return err
+}
+
+// row returns the first row of a constant query, or nil if it has none.
+func (c *Conn) row(query string, args ...driver.Value) (record, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.prepared(query, args)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.QueryContext(context.Background(), c.args)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	r := make(record, len(rows.Columns()))
+	if err := rows.Next(r); err != nil {
+		if errors.Is(err, io.EOF) {
+			err = nil
+		}
+		return nil, err
+	}
+	return r, nil
+}
+
+// each streams the rows of any query until visit returns false. The record is
+// reused. The end of ctx interrupts the query.
+func (c *Conn) each(ctx context.Context, query string, args []driver.Value, visit func(record) bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return protocol.Closed()
+	}
+	rows, err := c.db.QueryContext(ctx, query, bind(nil, args))
+	if err != nil {
+		return err
+	}
+	return c.drain(rows, visit)
+}
+
+// drain is called with c.mu held, and lets go of it while visit runs.
+func (c *Conn) drain(rows driver.Rows, visit func(record) bool) error {
+	c.cursors[rows] = struct{}{}
+	defer func() {
+		delete(c.cursors, rows)
+		_ = rows.Close()
+	}()
+	unlocked := func(r record) bool {
+		c.mu.Unlock()
+		defer c.mu.Lock()
+		return visit(r)
+	}
+	for r := make(record, len(rows.Columns())); c.db != nil; {
+		if err := rows.Next(r); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil || !unlocked(r) {
+			return err
+		}
+	}
+	return protocol.Closed()
+}
+
+// inTransaction is false after an error that rolled the whole transaction back.
+func (c *Conn) inTransaction() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.db != nil && !c.db.AutoCommit()
+}
+
+// Close closes the connection, rolling back what is open on it.
+func (c *Conn) Close() error {
+	c.file.forget(c)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return nil
+	}
+	for rows := range c.cursors {
+		_ = rows.Close()
+	}
+	for _, s := range c.statements {
+		_ = s.Close()
+	}
+	err := c.db.Close()
+	c.db = nil
+	return err
+}

@@ -1,0 +1,65 @@
+package adapter
+
+import (
+	"errors"
+	"path/filepath"
+	"syscall"
+
+	"github.com/mattn/go-sqlite3"
+	"golang.org/x/sys/unix"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+func sqliteCode(err error) sqlite3.ErrNo {
+	e, _ := errors.AsType[sqlite3.Error](err)
+	return e.Code
+}
+
+// Busy reports whether err only says that another connection holds a lock.
+func Busy(err error) bool {
+	code := sqliteCode(err)
+	return code == sqlite3.ErrBusy || code == sqlite3.ErrProtocol
+}
+
+// Explain turns an error of SQLite or the system into one that names the file,
+// the cause and the remedy.
+func (f *File) Explain(err error) *protocol.Error {
+	e, ok := errors.AsType[sqlite3.Error](err)
+	if _, explained := errors.AsType[*protocol.Error](err); !ok || explained {
+		return protocol.AsError(err)
+	}
+	switch {
+	case e.Code == sqlite3.ErrNotADB:
+		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
+	case e.Code == sqlite3.ErrFull, e.SystemErrno == syscall.ENOSPC, e.SystemErrno == syscall.EDQUOT:
+		return protocol.Errorf(protocol.Failed, "the disk that holds %s is full: free some space and try again", f.path)
+	case e.Code == sqlite3.ErrCorrupt:
+		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
+	case e.Code == sqlite3.ErrReadonly, e.Code == sqlite3.ErrCantOpen:
+		if dir := filepath.Dir(f.path); unix.Access(dir, unix.W_OK) != nil {
+			return readOnlyDirectory(dir)
+		}
+		return protocol.Errorf(protocol.Failed, "%s cannot be opened or written (%w): check its permissions, and those of its -wal and -shm files", f.path, err)
+	}
+	return protocol.Errorf(protocol.Failed, "%s: %w", f.path, err)
+}
+
+func readOnlyDirectory(dir string) *protocol.Error {
+	return protocol.Errorf(protocol.Failed, "the directory %s is read-only, and SQLite needs to create files in it: get write permission, or use another path", dir)
+}
+
+// explained is Explain for a function that returns error.
+func (f *File) explained(err error) error {
+	if err == nil {
+		return nil
+	}
+	return f.Explain(err)
+}
+
+// isRejection reports whether err is a verdict on the request, as opposed to a
+// failure of the machine.
+func isRejection(err error) bool {
+	e, ok := errors.AsType[*protocol.Error](err)
+	return ok && (e.Kind == protocol.Conflict || e.Kind == protocol.Invalid || e.Kind == protocol.NotFound)
+}

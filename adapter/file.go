@@ -1,0 +1,248 @@
+package adapter
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
+)
+
+// DefaultTimeout bounds a wait whose context has no deadline.
+const DefaultTimeout = 30 * time.Second
+
+// File is an open database file. It is safe for concurrent use.
+type File struct {
+	path, walPath string
+	// These are set once, by Load.
+	identity string
+	id, wal  system.FileID
+	opened   sidecars
+
+	replaced atomic.Bool
+	// turns bounds the connections that short reads use at once.
+	turns chan struct{}
+
+	mu     sync.Mutex // guards the fields below
+	closed bool
+	all    map[*Conn]struct{}
+	idle   []*Conn
+}
+
+// NewFile returns the file at a path from Resolve. It touches nothing: call
+// Load before any other use, after Create if need be.
+func NewFile(path string) *File {
+	return &File{path: path, walPath: path + "-wal", all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+}
+
+// Path is the file's resolved path.
+func (f *File) Path() string { return f.path }
+
+// Identity tells this database's history from that of any other.
+func (f *File) Identity() string { return f.identity }
+
+// Inode tells the file from a copy of it.
+func (f *File) Inode() uint64 { return f.id.Inode }
+
+// Connection settings. A writer has no busy timeout because SQLite's wait cannot
+// be cancelled; a reader's is short for the same reason.
+const (
+	readSettings   = "mode=rw&_query_only=1&_busy_timeout=20&_stmt_cache_size=32"
+	writeSettings  = "mode=rw&_busy_timeout=0&_sync=FULL&_stmt_cache_size=16"
+	createSettings = "mode=rwc&_busy_timeout=20&_sync=FULL"
+	// A WAL that grew behind a slow reader shrinks to 16 MiB. fullfsync is for macOS.
+	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON`
+)
+
+func (f *File) connect(settings string) (*Conn, error) {
+	if f.identity != "" {
+		if err := f.Check(); err != nil {
+			return nil, err
+		}
+	}
+	dsn := (&url.URL{Scheme: "file", Path: f.path, RawQuery: settings + "&_mutex=no"}).String()
+	db, err := new(sqlite3.SQLiteDriver).Open(dsn)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{
+		file: f, db: db.(*sqlite3.SQLiteConn), synchronous: Full,
+		statements: map[string]*sqlite3.SQLiteStmt{}, cursors: map[driver.Rows]struct{}{},
+	}
+	f.mu.Lock()
+	closed := f.closed
+	f.all[c] = struct{}{}
+	f.mu.Unlock()
+	if closed {
+		return nil, errors.Join(protocol.Closed(), c.Close())
+	}
+	return c, nil
+}
+
+// Connect opens a connection that can write. Its error may be Busy.
+func (f *File) Connect() (*Conn, error) {
+	c, err := f.connect(writeSettings)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.script(context.Background(), writePragmas); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (f *File) forget(c *Conn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.all, c)
+}
+
+func (f *File) borrowIdle() *Conn {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.idle) == 0 {
+		return nil
+	}
+	c := f.idle[len(f.idle)-1]
+	f.idle = f.idle[:len(f.idle)-1]
+	return c
+}
+
+func (f *File) borrow() (*Conn, error) {
+	if f.replaced.Load() {
+		return nil, f.Check()
+	}
+	if c := f.borrowIdle(); c != nil {
+		return c, nil
+	}
+	return f.connect(readSettings)
+}
+
+func (f *File) giveBack(c *Conn) {
+	f.mu.Lock()
+	keep := !f.closed && len(f.idle) < cap(f.turns)
+	if keep {
+		f.idle = append(f.idle, c)
+	}
+	f.mu.Unlock()
+	if !keep {
+		_ = c.Close()
+	}
+}
+
+// Read runs a short read on a pooled connection. It calls read again if SQLite
+// was busy, as it is while another process recovers or closes the file.
+func (f *File) Read(ctx context.Context, read func(*Conn) error) error {
+	select {
+	case f.turns <- struct{}{}:
+	default:
+		select {
+		case f.turns <- struct{}{}:
+		case <-ctx.Done():
+			return protocol.AsError(ctx.Err())
+		}
+	}
+	defer func() { <-f.turns }()
+	return f.retry(ctx, read)
+}
+
+// Snapshot runs read, for as long as it takes, on the database as it was at
+// one version. The WAL cannot shrink meanwhile.
+func (f *File) Snapshot(ctx context.Context, read func(c *Conn, version int64) error) error {
+	return f.retry(ctx, func(c *Conn) error {
+		if err := c.do(`BEGIN`); err != nil {
+			return err
+		}
+		defer func() { _ = c.do(`ROLLBACK`) }() // fails only if an interrupt has done it already
+		version, err := c.Version()
+		if err != nil {
+			return err
+		}
+		return read(c, version)
+	})
+}
+
+func (f *File) retry(ctx context.Context, read func(*Conn) error) error {
+	return f.WhileBusy(ctx, func() error {
+		c, err := f.borrow()
+		if err != nil {
+			return err
+		}
+		defer f.giveBack(c)
+		return read(c)
+	})
+}
+
+// WhileBusy calls try until its error is not Busy, or the deadline passes.
+func (f *File) WhileBusy(ctx context.Context, try func() error) error {
+	var deadline time.Time
+	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		err := ctx.Err()
+		if deadline.IsZero() && err != nil || errors.Is(err, context.Canceled) {
+			return protocol.AsError(err)
+		}
+		if err != nil || !deadline.IsZero() && time.Now().After(deadline) {
+			return f.lockedOut()
+		}
+		if err := try(); !Busy(err) {
+			return f.explained(err)
+		}
+		if deadline.IsZero() {
+			deadline = Deadline(ctx)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Deadline is the deadline of ctx, or the default one.
+func Deadline(ctx context.Context) time.Time {
+	if deadline, ok := ctx.Deadline(); ok {
+		return deadline
+	}
+	return time.Now().Add(DefaultTimeout)
+}
+
+// Blockers lists the processes that hold SQLite's write lock, or the whole file.
+func (f *File) Blockers() []system.Process {
+	const walWriteLock, reservedByte = 120, 1<<30 + 1 // sqlite.org/walformat.html, and os.h
+	return append(system.ByteHolders(f.path+"-shm", walWriteLock), system.ByteHolders(f.path, reservedByte)...)
+}
+
+func (f *File) lockedOut() error {
+	holder := "another process"
+	if blockers := f.Blockers(); len(blockers) > 0 {
+		holder = blockers[0].String()
+	}
+	return protocol.Errorf(protocol.Timeout, "the deadline passed while %s was held by %s", f.path, holder)
+}
+
+// Close closes every connection, including those of unfinished reads.
+func (f *File) Close() error {
+	if f.identity != "" {
+		f.Retire()
+	}
+	f.mu.Lock()
+	all := slices.Collect(maps.Keys(f.all))
+	f.closed, f.idle = true, nil
+	f.mu.Unlock()
+	var first error
+	for _, c := range all {
+		first = cmp.Or(first, c.Close())
+	}
+	if first != nil {
+		return fmt.Errorf("close %s: %w", f.path, first)
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package adapter
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
+)
+
+// Format is the version of the tables below. docs/format.md describes them.
+const Format = 1
+
+// Long values stand last in their tables, so that the other columns can be
+// read without following overflow pages.
+const schema = `
+CREATE TABLE hostd_info(
+	format INTEGER NOT NULL, identity TEXT NOT NULL, synchronous TEXT NOT NULL,
+	log_commits INTEGER NOT NULL, log_bytes INTEGER NOT NULL, receipt_ms INTEGER NOT NULL);
+CREATE TABLE hostd_rows(
+	collection TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, meta TEXT, value TEXT NOT NULL);
+CREATE UNIQUE INDEX hostd_rows_key ON hostd_rows(collection, key);
+CREATE TABLE hostd_meta(
+	collection TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY(collection, name));
+CREATE TABLE hostd_collections(
+	name TEXT PRIMARY KEY, schema INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT 0, scope TEXT) WITHOUT ROWID;
+CREATE TABLE hostd_log(
+	version INTEGER PRIMARY KEY, bytes INTEGER NOT NULL, sender INTEGER, seq INTEGER, confirmed INTEGER,
+	id TEXT NOT NULL, hash BLOB, results TEXT, changes TEXT NOT NULL);
+CREATE TABLE hostd_receipts(
+	id TEXT NOT NULL UNIQUE, stored_ms INTEGER NOT NULL, hash BLOB NOT NULL, version INTEGER, error TEXT, results TEXT);
+CREATE TABLE hostd_terms(
+	role TEXT PRIMARY KEY, term INTEGER NOT NULL, member TEXT NOT NULL, pid INTEGER NOT NULL,
+	won_ms INTEGER NOT NULL, strikes INTEGER NOT NULL) WITHOUT ROWID;
+CREATE VIEW hostd_documents AS SELECT collection, key, value, version, meta FROM hostd_rows;
+`
+
+// ErrNotReady is Load's error for a file that needs Create first.
+var ErrNotReady = errors.New("the file has no hostd tables, or is not in WAL mode")
+
+// SQLiteVersion is the version of the SQLite in this build.
+func SQLiteVersion() string {
+	version, _, _ := sqlite3.Version()
+	return version
+}
+
+// Load reads the format and the identity. With needWAL it also insists that
+// the file is ready for writers.
+func (f *File) Load(ctx context.Context, needWAL bool) error {
+	const walResetFix = 3_051_003
+	if version, number, _ := sqlite3.Version(); number < walResetFix {
+		return protocol.Errorf(protocol.Failed, "SQLite %s can corrupt a WAL that several processes write: build without the libsqlite3 tag, or against 3.51.3 or later", version)
+	}
+	if f.Empty() {
+		return ErrNotReady
+	}
+	id, err := system.Identify(f.path)
+	if err != nil {
+		return err
+	}
+	return f.Read(ctx, func(c *Conn) error {
+		identity, err := c.identity()
+		if err != nil {
+			return err
+		}
+		mode, err := c.row(`PRAGMA journal_mode`)
+		if err != nil {
+			return err
+		}
+		if needWAL && mode.text(0) != "wal" {
+			return ErrNotReady
+		}
+		// This connection stays open, and while it does SQLite keeps both sidecars.
+		f.identity, f.id, f.opened = identity, id, f.sidecars()
+		f.wal = f.opened[f.walPath]
+		return nil
+	})
+}
+
+func (c *Conn) identity() (string, error) {
+	if r, err := c.row(`SELECT 1 FROM sqlite_schema WHERE name = 'hostd_info'`); err != nil {
+		return "", err
+	} else if r == nil {
+		return "", ErrNotReady
+	}
+	r, err := c.row(`SELECT format FROM hostd_info`)
+	if err == nil {
+		err = c.file.checkFormat(r)
+	}
+	if err == nil {
+		r, err = c.row(`SELECT identity FROM hostd_info`)
+	}
+	if err != nil {
+		return "", err
+	}
+	return r.text(0), nil
+}
+
+func (f *File) checkFormat(info record) error {
+	if info == nil {
+		return protocol.Errorf(protocol.Failed, "%s is damaged: its hostd_info table is empty; restore a backup", f.path)
+	}
+	if format := info.int(0); format != Format {
+		return protocol.Errorf(protocol.Failed, "%s has format %d, and this build of hostd knows only format %d: upgrade hostd", f.path, format, Format)
+	}
+	return nil
+}
+
+// Create makes the file if it is missing, switches it to WAL and adds hostd's
+// tables if it lacks them. Call it under the writer lock. Its error may be Busy.
+func (f *File) Create() (err error) {
+	// Sidecars that were there before the file had any content are those of a
+	// deleted database, which some process may still have mapped.
+	if stale := f.sidecars(); f.Empty() {
+		stale.remove()
+	}
+	c, err := f.connect(createSettings)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	if encoding, err := c.row(`PRAGMA encoding`); err != nil {
+		return err
+	} else if encoding.text(0) != "UTF-8" {
+		return protocol.Errorf(protocol.Failed, "%s stores text as %s, and hostd needs UTF-8: dump it into a new file with sqlite3", f.path, encoding.text(0))
+	}
+	if mode, err := c.row(`PRAGMA journal_mode = WAL`); err != nil {
+		return err
+	} else if mode.text(0) != "wal" {
+		return protocol.Errorf(protocol.Failed, "%s cannot be switched to WAL: move it to a local disk", f.path)
+	}
+	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
+		return err
+	}
+	if _, err := c.identity(); !errors.Is(err, ErrNotReady) {
+		return err
+	}
+	s := DefaultSettings
+	return c.script(context.Background(), schema+`INSERT INTO hostd_info VALUES(?, ?, ?, ?, ?, ?); COMMIT`,
+		int64(Format), newIdentity(), s.Synchronous, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds())
+}
+
+func newIdentity() string { return strings.ToLower(rand.Text()) }

@@ -1,0 +1,127 @@
+package adapter
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"time"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// The durabilities.
+const (
+	Full   = "full"
+	Normal = "normal"
+)
+
+// Settings are stored in the database, so that they hold whoever commits.
+type Settings struct {
+	Synchronous          string
+	LogCommits, LogBytes int64
+	Receipts             time.Duration
+}
+
+// DefaultSettings are those of a new database.
+var DefaultSettings = Settings{Full, 100_000, 64 << 20, 7 * 24 * time.Hour}
+
+// Over returns base with each setting replaced that is not zero in s.
+func (s Settings) Over(base Settings) Settings {
+	return Settings{
+		cmp.Or(s.Synchronous, base.Synchronous), cmp.Or(s.LogCommits, base.LogCommits),
+		cmp.Or(s.LogBytes, base.LogBytes), cmp.Or(s.Receipts, base.Receipts),
+	}
+}
+
+// Settings returns the stored settings.
+func (c *Conn) Settings() (Settings, error) {
+	r, err := c.row(`SELECT synchronous, log_commits, log_bytes, receipt_ms FROM hostd_info`)
+	if r == nil {
+		return Settings{}, cmp.Or(err, c.file.checkFormat(nil))
+	}
+	return Settings{r.text(0), r.int(1), r.int(2), time.Duration(r.int(3)) * time.Millisecond}, nil
+}
+
+// Configure stores those of the settings that are not zero.
+func (tx *Tx) Configure(s Settings) error {
+	s = s.Over(tx.settings)
+	return tx.do(`UPDATE hostd_info SET synchronous = ?, log_commits = ?, log_bytes = ?, receipt_ms = ?`,
+		s.Synchronous, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds())
+}
+
+const (
+	// The log is pruned each time it has grown by this many commits, or by a
+	// sixteenth of either limit.
+	maxPruneStep = 2048
+	// confirmLookahead is how far past the pruned entries confirmations are sought.
+	confirmLookahead = 512
+)
+
+func (tx *Tx) prune() error {
+	commitStep := min(max(tx.settings.LogCommits/16, 1), maxPruneStep)
+	byteStep := max(tx.settings.LogBytes/16, 1)
+	if tx.head.version/commitStep == tx.start.version/commitStep && tx.head.bytes/byteStep == tx.start.bytes/byteStep {
+		return nil
+	}
+	if err := tx.expireReceipts(4 * maxPruneStep); err != nil {
+		return err
+	}
+	// The last entry always stays: it holds the database's version.
+	first, err := tx.row(`SELECT version, (SELECT min(version) FROM hostd_log) FROM hostd_log
+		WHERE version > ? AND bytes > ? ORDER BY version LIMIT 1`,
+		tx.head.version-tx.settings.LogCommits, tx.head.bytes-tx.settings.LogBytes)
+	if first == nil || first.int(0) == first.int(1) {
+		return err
+	}
+	if err := tx.keepUnconfirmed(first.int(0)); err != nil {
+		return err
+	}
+	return tx.do(`DELETE FROM hostd_log WHERE version < ?`, first.int(0))
+}
+
+// keepUnconfirmed copies out of the log, below version keep, the receipts that
+// their senders may still ask for, and drops copies that they no longer will.
+func (tx *Tx) keepUnconfirmed(keep int64) error {
+	type sent struct{ version, sender, seq int64 }
+	var pruned []sent
+	confirmed := map[int64]int64{}
+	if err := tx.each(context.Background(), `SELECT version, sender, seq, confirmed FROM hostd_log WHERE version < ? AND sender NOT NULL`,
+		[]driver.Value{keep + confirmLookahead}, func(r record) bool {
+			confirmed[r.int(1)] = max(confirmed[r.int(1)], r.int(3))
+			if r.int(0) < keep {
+				pruned = append(pruned, sent{r.int(0), r.int(1), r.int(2)})
+			}
+			return true
+		}); err != nil {
+		return err
+	}
+	for sender, seq := range confirmed {
+		if err := tx.forgetConfirmed(sender, seq); err != nil {
+			return err
+		}
+	}
+	for _, s := range pruned {
+		if s.seq <= confirmed[s.sender] {
+			continue
+		}
+		if err := tx.do(`INSERT OR IGNORE INTO hostd_receipts SELECT id, ?, hash, version, NULL, results FROM hostd_log WHERE version = ? AND id = ?`,
+			time.Now().UnixMilli(), s.version, protocol.GeneratedID(s.sender, s.seq)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) forgetConfirmed(sender, seq int64) error {
+	return tx.do(`DELETE FROM hostd_receipts WHERE id BETWEEN ? AND ?`, protocol.GeneratedID(sender, 0), protocol.GeneratedID(sender, seq))
+}
+
+// expireReceipts removes at most limit old receipts. They stand in the order of their age.
+func (tx *Tx) expireReceipts(limit int64) error {
+	cutoff := time.Now().Add(-tx.settings.Receipts).UnixMilli()
+	oldest, err := tx.row(`SELECT rowid, stored_ms FROM hostd_receipts ORDER BY rowid LIMIT 1`)
+	if oldest == nil || oldest.int(1) >= cutoff {
+		return err
+	}
+	return tx.do(`DELETE FROM hostd_receipts WHERE rowid < ? AND stored_ms < ?`, oldest.int(0)+limit, cutoff)
+}

@@ -1,0 +1,68 @@
+package adapter
+
+import (
+	"database/sql/driver"
+	"encoding/json"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// PutRow creates or replaces a row's document, and keeps its metadata.
+func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
+	// The cast stores the bytes as text without a copy into a Go string.
+	err := tx.do(`INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
+		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
+		collection, key, tx.NextVersion(), []byte(value))
+	if err == nil {
+		tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
+	}
+	return err
+}
+
+// DeleteRow removes a row. Removing a missing one is no change.
+func (tx *Tx) DeleteRow(collection, key string) error {
+	n, err := tx.exec(`DELETE FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+	if n > 0 {
+		tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
+	}
+	return err
+}
+
+// Truncate removes a collection's rows, keeps its metadata and raises its reset epoch.
+func (tx *Tx) Truncate(collection string) error {
+	if err := tx.do(`DELETE FROM hostd_rows WHERE collection = ?`, collection); err != nil {
+		return err
+	}
+	tx.note(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
+	return tx.do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
+}
+
+// SetMeta sets the metadata of the row key or, if that is empty, the
+// collection's entry name. A JSON null removes it.
+func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err error) {
+	var stored driver.Value
+	if string(value) != "null" {
+		stored = string(value)
+	}
+	switch {
+	case key != "":
+		var n int64
+		n, err = tx.exec(`UPDATE hostd_rows SET meta = ?, version = ? WHERE collection = ? AND key = ?`, stored, tx.NextVersion(), collection, key)
+		if err == nil && n == 0 {
+			err = NoRow(collection, key)
+		}
+	case stored == nil:
+		err = tx.do(`DELETE FROM hostd_meta WHERE collection = ? AND name = ?`, collection, name)
+	default:
+		err = tx.do(`INSERT INTO hostd_meta VALUES(?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value`, collection, name, stored)
+	}
+	if err == nil {
+		tx.note(protocol.Change{Collection: collection, Key: key, Name: name, Op: protocol.OpMeta, Value: value})
+	}
+	return err
+}
+
+// NoRow is the error for a row that does not exist.
+func NoRow(collection, key string) error {
+	return protocol.Errorf(protocol.NotFound, "there is no row %q in %q", key, collection)
+}

@@ -1,0 +1,67 @@
+package adapter
+
+import (
+	"context"
+	"time"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// LeaderRole is the role of the member that runs the hub.
+const LeaderRole = "leader"
+
+// Term is the latest election of a role. Its winner may be gone since.
+type Term struct {
+	Role string
+	// Number is 0 for a role that was never won.
+	Number int64
+	// Member is empty if the term was raised only to end the one before.
+	Member string
+	PID    int
+	Won    time.Time
+	// Strikes counts the recent holders that were deposed while only slow.
+	Strikes int
+}
+
+func termOf(r record) Term {
+	return Term{r.text(0), r.int(1), r.text(2), int(r.int(3)), time.UnixMilli(r.int(4)), int(r.int(5))}
+}
+
+// Term returns a role's current term.
+func (c *Conn) Term(role string) (Term, error) {
+	r, err := c.row(`SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms WHERE role = ?`, role)
+	if r == nil {
+		return Term{Role: role}, err
+	}
+	return termOf(r), nil
+}
+
+// Terms returns the current term of every role that was ever won.
+func (c *Conn) Terms(ctx context.Context) ([]Term, error) {
+	var terms []Term
+	err := c.each(ctx, `SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms ORDER BY role`, nil, func(r record) bool {
+		terms = append(terms, termOf(r))
+		return true
+	})
+	return terms, err
+}
+
+// RaiseTerm stores next if the role's term is still from, and reports whether it did.
+func (tx *Tx) RaiseTerm(from int64, next Term) (bool, error) {
+	current, err := tx.Term(next.Role)
+	if err != nil || current.Number != from || next.Number <= from {
+		return false, err
+	}
+	return true, tx.do(`INSERT OR REPLACE INTO hostd_terms VALUES(?, ?, ?, ?, ?, ?)`,
+		next.Role, next.Number, next.Member, int64(next.PID), time.Now().UnixMilli(), int64(next.Strikes))
+}
+
+// CheckFence refuses a term that has ended.
+func (tx *Tx) CheckFence(fence protocol.Fence) error {
+	current, err := tx.Term(fence.Role)
+	if err == nil && current.Number != fence.Term {
+		return protocol.Coded(protocol.Conflict, protocol.CodeFenced,
+			"term %d of role %q has ended, and the role is now in term %d", fence.Term, fence.Role, current.Number)
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package adapter
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/crash"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Tx is a write transaction. Changes gather in it until they are logged as a
+// commit, which takes the next version; one Tx can log many commits.
+type Tx struct {
+	*Conn
+	// LeaderTerm is the stored term of the leadership.
+	LeaderTerm int64
+
+	settings Settings
+	// start and head are the log's end when the transaction began, and now.
+	start, head position
+	entries     []protocol.Entry
+	// changes is the JSON list, still open, of the commit under way.
+	changes []byte
+}
+
+// position is a place in the log. bytes counts all that was ever logged.
+type position struct{ version, bytes int64 }
+
+// Begin takes SQLite's write lock without waiting: its error may be Busy.
+func (c *Conn) Begin() (*Tx, error) {
+	if err := c.file.Check(); err != nil {
+		return nil, err
+	}
+	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
+		return nil, err
+	}
+	tx := &Tx{Conn: c}
+	if err := tx.readHead(); err != nil {
+		tx.Rollback()
+		return nil, err
+	}
+	if want := tx.settings.Synchronous; want != c.synchronous {
+		tx.Rollback() // the setting cannot change inside a transaction
+		pragma := `PRAGMA synchronous = FULL`
+		if want == Normal {
+			pragma = `PRAGMA synchronous = NORMAL`
+		}
+		if err := c.script(context.Background(), pragma); err != nil {
+			return nil, err
+		}
+		c.synchronous = want
+		return c.Begin()
+	}
+	return tx, nil
+}
+
+func (tx *Tx) readHead() error {
+	r, err := tx.row(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
+		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
+		(SELECT max(version) FROM hostd_log),
+		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1)
+		FROM hostd_info`)
+	if err == nil {
+		err = tx.file.checkFormat(r)
+	}
+	if err != nil {
+		return err
+	}
+	if r.text(1) != tx.file.identity { // another database was restored into the file
+		tx.file.replaced.Store(true)
+		return tx.file.Check()
+	}
+	tx.settings = Settings{r.text(2), r.int(3), r.int(4), time.Duration(r.int(5)) * time.Millisecond}
+	tx.LeaderTerm = r.int(6)
+	tx.start = position{r.int(7), r.int(8)}
+	tx.head = tx.start
+	return nil
+}
+
+// NextVersion is the version that the commit under way will take.
+func (tx *Tx) NextVersion() int64 { return tx.head.version + 1 }
+
+// note adds a change to the commit under way.
+func (tx *Tx) note(change protocol.Change) {
+	separator := byte(',')
+	if len(tx.changes) == 0 {
+		separator = '['
+	}
+	tx.changes = protocol.AppendChange(append(tx.changes, separator), change)
+}
+
+// Log makes a commit, with no receipt, of the changes so far.
+func (tx *Tx) Log(id string) error { return tx.log(&protocol.Request{ID: id}, "") }
+
+func (tx *Tx) log(r *protocol.Request, results string) error {
+	const rowOverhead = 96
+	changes := "[]"
+	if len(tx.changes) > 0 {
+		changes = string(append(tx.changes, ']'))
+	}
+	next := position{tx.head.version + 1, tx.head.bytes + int64(rowOverhead+len(changes)+len(results))}
+	var sender driver.Value
+	if r.Sender != 0 {
+		sender = r.Sender
+	}
+	if err := tx.do(`INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		next.version, next.bytes, sender, r.Seq, r.Confirmed, r.ID, r.Hash, orNull(results), changes); err != nil {
+		return err
+	}
+	tx.head, tx.changes = next, tx.changes[:0]
+	tx.entries = append(tx.entries, protocol.Entry{Version: next.version, ID: r.ID, Changes: changes})
+	return nil
+}
+
+// ErrUncertain wraps an error after which the transaction may be durable or not.
+var ErrUncertain = errors.New("the commit may not have reached the database")
+
+// Commit ends the transaction, whatever it returns, and returns what it logged.
+// Unless an error wraps ErrUncertain, nothing was written.
+func (tx *Tx) Commit() ([]protocol.Entry, error) {
+	defer tx.Rollback()
+	if err := tx.prune(); err != nil {
+		return nil, err
+	}
+	crash.At(crash.BeforeCommit)
+	err := tx.do(`COMMIT`)
+	crash.At(crash.AfterCommit)
+	switch code := sqliteCode(err); {
+	case err == nil:
+		if err = tx.file.Check(); err == nil {
+			return tx.entries, nil
+		}
+	case code == sqlite3.ErrFull, code == sqlite3.ErrConstraint:
+		// The frame that commits is written last, so it was not.
+		return nil, err
+	}
+	return nil, uncertain{tx.file.Explain(err)}
+}
+
+type uncertain struct{ error }
+
+func (u uncertain) Unwrap() []error { return []error{ErrUncertain, u.error} }
+
+// Rollback ends the transaction if it is still open.
+func (tx *Tx) Rollback() {
+	if tx.inTransaction() {
+		_ = tx.do(`ROLLBACK`) // after an I/O error SQLite ends it all the same
+	}
+}

@@ -1,0 +1,130 @@
+// Package rundir is a database's runtime directory, <database>-hostd. It holds
+// sockets, a marker file and, in locks/, lock files. It holds nothing of value
+// and may be deleted at any time.
+package rundir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/lockmgr"
+)
+
+// Dir is the runtime directory of one database.
+type Dir struct {
+	database string
+	// Path is the directory, which need not exist.
+	Path string
+	// Locks manages the lock files. Call Ensure first.
+	Locks *lockmgr.Manager
+}
+
+// Of returns the directory of the database at a resolved path.
+func Of(database string) *Dir {
+	d := &Dir{database: database, Path: database + "-hostd"}
+	d.Locks = lockmgr.New(d.LocksPath())
+	return d
+}
+
+// LocksPath is the directory of the lock files. It is apart so that taking a
+// lock wakes nobody who watches the marker.
+func (d *Dir) LocksPath() string { return filepath.Join(d.Path, "locks") }
+
+// owner is the user whom the directory must belong to: the database's.
+func (d *Dir) owner() (uid, gid int) {
+	if info, err := os.Stat(d.database); err == nil {
+		return system.Owner(info)
+	}
+	return os.Geteuid(), os.Getegid()
+}
+
+// Check reports why this process may not use the directory. That it does not
+// exist is no reason.
+func (d *Dir) Check() error {
+	_, err := d.inspect()
+	return err
+}
+
+func (d *Dir) inspect() (exists bool, err error) {
+	owner, _ := d.owner()
+	if me := os.Geteuid(); me != owner && me != 0 {
+		return false, fmt.Errorf("the database belongs to user %d, and only its owner gets onto the bus: %w", owner, os.ErrPermission)
+	}
+	info, err := os.Lstat(d.Path)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if !info.IsDir() {
+		return true, fmt.Errorf("%s is not a directory: remove it", d.Path)
+	}
+	switch uid, _ := system.Owner(info); {
+	case uid != owner && uid == 0 && os.Geteuid() == 0: // the database was given away
+		return true, d.giveAway()
+	case uid != owner:
+		return true, fmt.Errorf("%s belongs to user %d, and the database to user %d: remove the directory", d.Path, uid, owner)
+	case info.Mode().Perm() != 0o700:
+		return true, os.Chmod(d.Path, 0o700) // a directory
+	}
+	return true, nil
+}
+
+func (d *Dir) giveAway() error {
+	uid, gid := d.owner()
+	if err := os.Lchown(d.LocksPath(), uid, gid); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return os.Lchown(d.Path, uid, gid)
+}
+
+// Ensure creates the directory if it is missing.
+func (d *Dir) Ensure() error {
+	exists, err := d.inspect()
+	if err == nil && !exists {
+		if err = os.Mkdir(d.Path, 0o700); err == nil || errors.Is(err, os.ErrExist) {
+			_, err = d.inspect()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(d.LocksPath(), 0o700); !errors.Is(err, os.ErrExist) {
+		return errors.Join(err, system.Bequeath(d.LocksPath()))
+	}
+	return nil
+}
+
+// OpenFile opens or creates a file in the directory for its owner.
+func (d *Dir) OpenFile(path string, flag int) (*os.File, error) {
+	if err := d.Ensure(); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, flag|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644) // the directory keeps others out
+	if err == nil {
+		_ = system.Bequeath(path) // it is of use to this process either way
+	}
+	return file, err
+}
+
+// Mark wakes those who watch the directory. If it cannot, their poll will.
+func (d *Dir) Mark() {
+	path := filepath.Join(d.Path, "marker")
+	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err == nil {
+		_, _ = syscall.Write(fd, []byte{'\n'})
+		_ = syscall.Close(fd)
+		return
+	}
+	if d.Check() == nil {
+		_ = os.Remove(path) // whatever is in the way
+		if file, err := d.OpenFile(path, os.O_WRONLY); err == nil {
+			_ = file.Close()
+		}
+	}
+}
