@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) rpcCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rpc", Short: "Be a member that speaks JSON-RPC 2.0 on stdin and stdout",
+		Long: `Be a member that speaks JSON-RPC 2.0 on stdin and stdout, one message a line,
+and exits at the end of its input once it has answered. docs/rpc.md is the reference.`,
+		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"status"}' | hostd rpc`, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			db, err := a.open(cmd)
+			if err != nil {
+				return err
+			}
+			return serveRPC(cmd.Context(), a, db, os.Stdin, os.Stdout)
+		},
+	}
+}
+
+// A client that stops reading blocks its replies, and these limits then stop
+// the server from reading further requests.
+const (
+	maxOpenCalls = 4096
+	maxOpenReads = 16
+)
+
+// server is one client's connection.
+type server struct {
+	app *app
+	db  *hostd.DB
+	// ctx ends when the client is gone, or the process is told to quit.
+	ctx  context.Context // the connection's lifetime
+	quit context.CancelCauseFunc
+
+	// open has a token for each call that is yet to be answered, and reads for
+	// each read whose result is in memory.
+	open, reads chan struct{}
+	calls       sync.WaitGroup
+	// sequence runs, in order, the steps that must keep the client's order.
+	sequence chan func()
+	// written is closed once the commits received so far have their outcomes.
+	// Only the goroutine that dispatches uses it.
+	written <-chan struct{}
+
+	subscriptions subscriptions
+
+	mu  sync.Mutex // guards out
+	out io.Writer
+}
+
+func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Writer) error {
+	none := make(chan struct{})
+	close(none)
+	s := &server{
+		app: a, db: db, out: out, written: none,
+		open: make(chan struct{}, maxOpenCalls), reads: make(chan struct{}, maxOpenReads), sequence: make(chan func(), maxOpenCalls),
+	}
+	s.ctx, s.quit = context.WithCancelCause(ctx)
+	defer s.quit(nil)
+	go func() {
+		for step := range s.sequence {
+			step()
+		}
+	}()
+	ended := make(chan error, 1)
+	go func() { // reading stdin and writing stdout cannot be cancelled
+		err := eachLine(asText(in), s.dispatch)
+		close(s.sequence)
+		s.calls.Wait()
+		s.subscriptions.finish()
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-s.ctx.Done():
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return context.Cause(s.ctx)
+	}
+}
+
+// eachLine passes each line to handle, or nil for one past the limit.
+func eachLine(in io.Reader, handle func([]byte)) error {
+	reader := bufio.NewReaderSize(in, 64<<10)
+	var line []byte
+	for size := 0; ; {
+		part, err := reader.ReadSlice('\n')
+		if size += len(part); size <= maxInput {
+			line = append(line, part...)
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		}
+		if size > maxInput {
+			handle(nil)
+		} else if len(bytes.TrimSpace(line)) > 0 {
+			handle(line)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		line, size = nil, 0
+	}
+}
+
+func (s *server) dispatch(line []byte) {
+	s.open <- struct{}{}
+	s.calls.Add(1)
+	c, err := parseCall(line)
+	c.server = s
+	if err != nil {
+		c.reply(nil, err)
+	} else if method := rpcMethods[c.Method]; method != nil {
+		method(c)
+	} else {
+		c.reply(nil, protocolError(codeNoMethod, "there is no method %.40q", c.Method))
+	}
+}
+
+// send writes one message. It blocks while the client does not read.
+func (s *server) send(message any) {
+	var line bytes.Buffer
+	enc := json.NewEncoder(&line)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(message)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		_, err = s.out.Write(line.Bytes())
+	}
+	if err != nil {
+		s.quit(err)
+	}
+}
+
+func (s *server) notify(method string, params any) {
+	s.send(struct {
+		JSONRPC string `json:"jsonrpc"`
+		Method  string `json:"method"`
+		Params  any    `json:"params"`
+	}{"2.0", method, params})
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/hostd/hostd"
+)
+
+// The causes with which a subscription's context ends.
+var (
+	errUnsubscribed = errors.New("unsubscribed")
+	errEndOfInput   = errors.New("end of input")
+)
+
+// subscriptions are a client's running streams, by id.
+type subscriptions struct {
+	mu      sync.Mutex // guards the fields below
+	last    int64
+	running map[int64]*subscription
+}
+
+type subscription struct {
+	cancel context.CancelCauseFunc
+	done   chan struct{}
+}
+
+// subscribed is the part of results, params and notifications that names a subscription.
+type subscribed struct {
+	Subscription int64 `json:"subscription"`
+}
+
+// subscribe replies with result(id), and then runs stream until the client
+// unsubscribes or its input ends. A stream that fails ends in an error notification.
+func (c *call) subscribe(result func(subscribed) any, stream func(context.Context, subscribed) error) {
+	s, all := c.server, &c.server.subscriptions
+	ctx, cancel := context.WithCancelCause(s.ctx)
+	sub := &subscription{cancel, make(chan struct{})}
+	all.mu.Lock()
+	if all.running == nil {
+		all.running = map[int64]*subscription{}
+	}
+	all.last++
+	id := subscribed{all.last}
+	all.running[id.Subscription] = sub
+	all.mu.Unlock()
+	c.reply(result(id), nil)
+	go func() {
+		defer close(sub.done)
+		defer all.take(id.Subscription)
+		defer cancel(nil)
+		if err := stream(ctx, id); err != nil && ctx.Err() == nil {
+			s.notify("error", struct {
+				subscribed
+				Error *rpcError `json:"error"`
+			}{id, asRPCError(err)})
+		}
+	}()
+}
+
+func (all *subscriptions) take(id int64) *subscription {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	sub := all.running[id]
+	delete(all.running, id)
+	return sub
+}
+
+func (all *subscriptions) finish() {
+	all.mu.Lock()
+	running := slices.Collect(maps.Values(all.running))
+	all.mu.Unlock()
+	for _, sub := range running {
+		sub.cancel(errEndOfInput)
+	}
+	for _, sub := range running {
+		<-sub.done
+	}
+}
+
+// rpcUnsubscribe replies after the subscription's last notification.
+func rpcUnsubscribe(c *call, params subscribed) {
+	sub := c.server.subscriptions.take(params.Subscription)
+	if sub == nil {
+		c.reply(nil, &hostd.Error{Kind: "not_found", Message: "there is no subscription " + itoa(params.Subscription)})
+		return
+	}
+	sub.cancel(errUnsubscribed)
+	go func() {
+		<-sub.done
+		c.reply(nil, nil)
+	}()
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hostd/hostd"
+)
+
+// interrupted is the cause of the command's context when a signal ends it.
+type interrupted syscall.Signal
+
+func (i interrupted) Error() string { return syscall.Signal(i).String() }
+
+// signals owns the command's open databases, so that no signal catches one of
+// them holding a lock.
+type signals struct {
+	// mu guards dbs, and is held while one is opened or closed, and while the
+	// process is stopped.
+	mu  sync.Mutex
+	dbs []*hostd.DB
+}
+
+// listen returns a context that ends on the first request to quit. A second
+// one kills the process.
+func (s *signals) listen() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	quits := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
+	caught := make(chan os.Signal, 4)
+	for _, sig := range append(quits, syscall.SIGTSTP, syscall.SIGPIPE) {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(caught, sig)
+		}
+	}
+	go func() {
+		for sig := range caught {
+			switch sig {
+			case syscall.SIGPIPE: // the write fails with EPIPE, and the command closes in good order
+			case syscall.SIGTSTP:
+				s.suspend()
+			default:
+				signal.Reset(quits...)
+				cancel(interrupted(sig.(syscall.Signal)))
+			}
+		}
+	}()
+	return ctx
+}
+
+// suspend is Ctrl-Z: hand over, stop, and rejoin when continued.
+func (s *signals) suspend() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A member that cannot pause in this time is itself waiting for the lock.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	for _, db := range s.dbs {
+		if resume, err := db.Pause(ctx); err == nil {
+			defer resume()
+		}
+	}
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	if syscall.Kill(os.Getpid(), syscall.SIGSTOP) == nil {
+		<-continued
+	}
+}
+
+func (s *signals) open(ctx context.Context, path string, options []hostd.Option) (*hostd.DB, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	db, err := hostd.Open(ctx, path, options...)
+	if err == nil {
+		s.dbs = append(s.dbs, db)
+	}
+	return db, err
+}
+
+func (s *signals) closeAll() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, db := range s.dbs {
+		err = errors.Join(err, db.Close())
+	}
+	s.dbs = nil
+	return err
+}

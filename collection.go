@@ -1,0 +1,145 @@
+package hostd
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"time"
+
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Collection is a set of JSON objects under text keys, seen as values of type
+// T through encoding/json. Use json.RawMessage for documents as they are stored.
+// Numbers that land in an interface are json.Number, so that they keep every digit.
+type Collection[T any] struct {
+	db   *DB
+	name string
+}
+
+// NewCollection returns a handle on a collection, which exists once it has rows.
+func NewCollection[T any](db *DB, name string) *Collection[T] {
+	return &Collection[T]{db: db, name: name}
+}
+
+// Row is a stored document. Version is that of its last change.
+type Row[T any] struct {
+	Key     string          `json:"key"`
+	Value   T               `json:"value"`
+	Version int64           `json:"version"`
+	Meta    json.RawMessage `json:"meta,omitempty"`
+}
+
+func (c *Collection[T]) decode(stored protocol.Row) (Row[T], error) {
+	row := Row[T]{Key: stored.Key, Version: stored.Version, Meta: stored.Meta}
+	if raw, ok := any(&row.Value).(*json.RawMessage); ok {
+		*raw = stored.Value
+		return row, nil
+	}
+	dec := json.NewDecoder(bytes.NewReader(stored.Value))
+	dec.UseNumber()
+	if err := dec.Decode(&row.Value); err != nil {
+		return Row[T]{}, protocol.Errorf(protocol.Invalid, "row %q in %q does not fit %T: %w", stored.Key, c.name, row.Value, err)
+	}
+	return row, nil
+}
+
+// Name is the collection's name.
+func (c *Collection[T]) Name() string { return c.name }
+
+// Get returns a row, or ErrNotFound.
+func (c *Collection[T]) Get(ctx context.Context, key string) (Row[T], error) {
+	if err := cmp.Or(protocol.CheckCollection(c.name), protocol.CheckKey(key)); err != nil {
+		return Row[T]{}, err
+	}
+	stored, err := read(ctx, c.db, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(c.name, key) })
+	if err != nil {
+		return Row[T]{}, err
+	}
+	if stored.Value == nil {
+		return Row[T]{}, adapter.NoRow(c.name, key)
+	}
+	return c.decode(stored)
+}
+
+// All streams the rows in the order of their keys, as they were at one
+// version. The WAL cannot shrink until the loop ends.
+func (c *Collection[T]) All(ctx context.Context) iter.Seq2[Row[T], error] {
+	return func(yield func(Row[T], error) bool) {
+		err := protocol.CheckCollection(c.name)
+		if err == nil {
+			err = c.db.member.File.Snapshot(ctx, func(conn *adapter.Conn, _ int64) error {
+				return conn.Rows(ctx, c.name, func(stored protocol.Row) bool { return yield(c.decode(stored)) })
+			})
+		}
+		if err != nil {
+			yield(Row[T]{}, err)
+		}
+	}
+}
+
+// Meta returns the collection's metadata.
+func (c *Collection[T]) Meta(ctx context.Context) (map[string]json.RawMessage, error) {
+	return read(ctx, c.db, func(conn *adapter.Conn) (map[string]json.RawMessage, error) { return conn.Meta(ctx, c.name) })
+}
+
+func (c *Collection[T]) commit(ctx context.Context, op Op, options []CommitOption) (Receipt, error) {
+	return c.db.Commit(ctx, []Op{op}, options...)
+}
+
+// Put commits the op [Put].
+func (c *Collection[T]) Put(ctx context.Context, key string, value T, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Put(c.name, key, value), options)
+}
+
+// Insert commits the op [Insert].
+func (c *Collection[T]) Insert(ctx context.Context, key string, value T, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Insert(c.name, key, value), options)
+}
+
+// Patch commits the op [Patch].
+func (c *Collection[T]) Patch(ctx context.Context, key string, fields any, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Patch(c.name, key, fields), options)
+}
+
+// Incr commits the op [Incr]. The sum is the receipt's one result.
+func (c *Collection[T]) Incr(ctx context.Context, key, field string, by int64, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Incr(c.name, key, field, by), options)
+}
+
+// Delete commits the op [Delete].
+func (c *Collection[T]) Delete(ctx context.Context, key string, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Delete(c.name, key), options)
+}
+
+// Truncate commits the op [Truncate].
+func (c *Collection[T]) Truncate(ctx context.Context, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Truncate(c.name), options)
+}
+
+// Update reads a row, lets change alter its value, and stores that unless
+// someone else has changed the row meanwhile, in which case it starts again.
+// A missing row starts as the zero value. An error from change is returned as
+// it is, and nothing is written. Like Put, it drops fields that T lacks.
+func (c *Collection[T]) Update(ctx context.Context, key string, change func(value *T, exists bool) error) (Receipt, error) {
+	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	defer cancel()
+	for spread := 100 * time.Microsecond; ; spread = min(2*spread, 20*time.Millisecond) {
+		row, err := c.Get(ctx, key)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return Receipt{}, err
+		}
+		if err := change(&row.Value, err == nil); err != nil {
+			return Receipt{}, err
+		}
+		if receipt, err := c.Put(ctx, key, row.Value, IfVersion(row.Version)); !errors.Is(err, ErrVersion) {
+			return receipt, err
+		}
+		time.Sleep(rand.N(spread)) // only so that rivals fall out of step
+	}
+}

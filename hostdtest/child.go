@@ -1,0 +1,117 @@
+package hostdtest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Program is what a spawned member does once it has joined. The process exits
+// when it returns. ctx ends on [Process.Close]. What it prints to standard
+// output is read with [Process.Line].
+type Program func(ctx context.Context, db *hostd.DB, args []string) error
+
+// The parent passes a spec in this variable, and talks to the child over two
+// pipes: it sends orders, and gets one report on joining and one for each order.
+const (
+	specVariable = "HOSTDTEST_MEMBER"
+	ordersFD     = 3
+	reportsFD    = 4
+)
+
+type spec struct {
+	Path, Program string
+	Args          []string
+}
+
+type order struct {
+	Ops     []hostd.Op `json:",omitempty"` // none asks for the status
+	Timeout time.Duration
+}
+
+type report struct {
+	Receipt hostd.Receipt
+	Status  hostd.Status
+	Err     *hostd.Error
+}
+
+var mainCalled bool
+
+// Main runs the tests or, in a spawned process, the member with one of the
+// programs, which may be nil. Call it from TestMain.
+func Main(m *testing.M, programs map[string]Program) {
+	mainCalled = true
+	text, spawned := os.LookupEnv(specVariable)
+	if !spawned {
+		os.Exit(m.Run())
+	}
+	if err := runChild(text, programs); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func runChild(text string, programs map[string]Program) (err error) {
+	var s spec
+	if err := errors.Join(json.Unmarshal([]byte(text), &s), os.Unsetenv(specVariable)); err != nil {
+		return err
+	}
+	syscall.CloseOnExec(ordersFD)
+	syscall.CloseOnExec(reportsFD)
+	program := programs[s.Program]
+	if s.Program == "" {
+		program = func(ctx context.Context, _ *hostd.DB, _ []string) error { <-ctx.Done(); return nil }
+	} else if program == nil {
+		return fmt.Errorf("hostdtest.Main was given no program %q", s.Program)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	db, err := hostd.Open(ctx, s.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	reports := json.NewEncoder(os.NewFile(reportsFD, "reports"))
+	reports.SetEscapeHTML(false)
+	if err := reports.Encode(obey(db, order{Timeout: patience})); err != nil {
+		return err
+	}
+	go func() {
+		orders := json.NewDecoder(os.NewFile(ordersFD, "orders"))
+		for {
+			var o order
+			if orders.Decode(&o) != nil || reports.Encode(obey(db, o)) != nil {
+				break
+			}
+		}
+		cancel()
+		time.Sleep(patience) // the parent may be gone, and the program deaf to ctx
+		os.Exit(1)
+	}()
+	if err := program(ctx, db, s.Args); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func obey(db *hostd.DB, o order) (r report) {
+	ctx, cancel := context.WithTimeout(context.Background(), o.Timeout)
+	defer cancel()
+	var err error
+	if o.Ops == nil {
+		r.Status, err = db.Status(ctx)
+	} else {
+		r.Receipt, err = db.Commit(ctx, o.Ops)
+	}
+	r.Err = protocol.AsError(err)
+	return r
+}

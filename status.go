@@ -1,0 +1,73 @@
+package hostd
+
+import (
+	"context"
+
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/leader"
+)
+
+// Mode is how a member's commits reach the file.
+type Mode string
+
+const (
+	// Leader runs the hub and commits for the others.
+	Leader = Mode(leader.Leader)
+	// Follower sends its commits to the leader.
+	Follower = Mode(leader.Follower)
+	// Direct commits for itself: it cannot use the socket, or nobody leads.
+	Direct = Mode(leader.Direct)
+)
+
+// Status describes a member and its group.
+type Status struct {
+	Mode Mode `json:"mode"`
+	// Reason says why the mode is Direct.
+	Reason string `json:"reason,omitempty"`
+	// Database is the database's identity.
+	Database string `json:"database"`
+	Path     string `json:"path"`
+	Version  int64  `json:"version"`
+	// Leader is nil when there is none.
+	Leader *LeaderInfo `json:"leader"`
+	// Member is this member's id.
+	Member string `json:"member"`
+	// Members are those on the bus, the leader first. A direct member sees only itself.
+	Members []Member `json:"members"`
+}
+
+// LeaderInfo describes the leader.
+type LeaderInfo struct {
+	PID     int    `json:"pid"`
+	Term    int64  `json:"term"`
+	Member  string `json:"member"`
+	Stopped bool   `json:"stopped,omitempty"`
+}
+
+// Member describes one open DB.
+type Member struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	PID  int    `json:"pid"`
+}
+
+// Status waits until the member has joined, and describes its group.
+func (db *DB) Status(ctx context.Context) (Status, error) {
+	group, err := db.member.Status(ctx)
+	if err != nil {
+		return Status{}, protocol.AsError(err)
+	}
+	status := Status{Mode: Mode(group.Mode), Database: db.Identity(), Path: db.Path(), Member: db.member.ID}
+	if group.WhyDirect != nil {
+		status.Reason = group.WhyDirect.Error()
+	}
+	if term := group.Leader; term.Member != "" {
+		status.Leader = &LeaderInfo{term.PID, term.Number, term.Member, system.Describe(term.PID).Stopped}
+	}
+	for _, info := range group.Members {
+		status.Members = append(status.Members, Member{ID: info.ID, Name: info.Name, PID: info.PID})
+	}
+	status.Version, err = db.Version(ctx)
+	return status, err
+}
