@@ -58,8 +58,12 @@ func newRequest(ops []Op, options []CommitOption) (*protocol.Request, error) {
 }
 
 // request is the one place where ops become a request of this member.
-func (db *DB) request(_ context.Context, ops []Op, options []CommitOption) (*protocol.Request, error) {
-	return newRequest(ops, options)
+func (db *DB) request(ctx context.Context, ops []Op, options []CommitOption) (*protocol.Request, error) {
+	request, err := newRequest(ops, options)
+	if err == nil {
+		request.Fences = db.fences(ctx)
+	}
+	return request, err
 }
 
 // Commit applies ops, over any collections, whole or not at all. When it

@@ -102,7 +102,7 @@ func (db *DB) Settings(ctx context.Context) (Settings, error) {
 }
 
 // Pause makes it safe to stop the process, as on Ctrl-Z: it finishes the batch
-// under way, hands the leadership over and leaves the bus. Commits wait until
+// under way, hands its roles over and leaves the bus. Commits wait until
 // resume is called.
 func (db *DB) Pause(ctx context.Context) (resume func(), err error) { return db.member.Pause(ctx) }
 

@@ -2,9 +2,11 @@ package hostd
 
 import (
 	"context"
+	"strings"
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/ipcbus"
 	"github.com/hostd/hostd/leader"
 )
 
@@ -35,6 +37,8 @@ type Status struct {
 	Member string `json:"member"`
 	// Members are those on the bus, the leader first. A direct member sees only itself.
 	Members []Member `json:"members"`
+	// Roles are those held now, also by direct members, apart from the leadership.
+	Roles []RoleInfo `json:"roles"`
 }
 
 // LeaderInfo describes the leader.
@@ -50,6 +54,19 @@ type Member struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	PID  int    `json:"pid"`
+	// Roles names the jobs that it runs.
+	Roles []string `json:"roles"`
+}
+
+// RoleInfo describes a role and its holder.
+type RoleInfo struct {
+	// Kind is "job" for a role of [DB.Lead], "source" or "sync".
+	Kind    string `json:"kind"`
+	Name    string `json:"name"`
+	Term    int64  `json:"term"`
+	Member  string `json:"member"`
+	PID     int    `json:"pid"`
+	Stopped bool   `json:"stopped,omitempty"`
 }
 
 // Status waits until the member has joined, and describes its group.
@@ -65,9 +82,33 @@ func (db *DB) Status(ctx context.Context) (Status, error) {
 	if term := group.Leader; term.Member != "" {
 		status.Leader = &LeaderInfo{term.PID, term.Number, term.Member, system.Describe(term.PID).Stopped}
 	}
-	for _, info := range group.Members {
-		status.Members = append(status.Members, Member{ID: info.ID, Name: info.Name, PID: info.PID})
+	if status.Roles, err = db.roles(ctx); err != nil {
+		return Status{}, err
 	}
+	status.Members = members(group.Members, status.Roles)
 	status.Version, err = db.Version(ctx)
 	return status, err
+}
+
+func (db *DB) roles(ctx context.Context) ([]RoleInfo, error) {
+	terms, err := db.member.Holders(ctx)
+	roles := []RoleInfo{}
+	for _, term := range terms {
+		kind, name, _ := strings.Cut(term.Role, ":")
+		roles = append(roles, RoleInfo{kind, name, term.Number, term.Member, term.PID, system.Describe(term.PID).Stopped})
+	}
+	return roles, err
+}
+
+func members(nodes []ipcbus.Info, roles []RoleInfo) (all []Member) {
+	jobs := map[string][]string{}
+	for _, role := range roles {
+		if role.Kind+":" == jobRole {
+			jobs[role.Member] = append(jobs[role.Member], role.Name)
+		}
+	}
+	for _, node := range nodes {
+		all = append(all, Member{node.ID, node.Name, node.PID, append([]string{}, jobs[node.ID]...)})
+	}
+	return all
 }

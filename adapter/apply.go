@@ -31,7 +31,9 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 	case isRejection(err) && tx.inTransaction():
 		outcome.Err, tx.changes, err = protocol.AsError(err), tx.changes[:0], nil
 	}
-	if err == nil && (r.Chosen || outcome.Err != nil) {
+	// A fenced request stays fenced without a receipt, and its id is left to the next holder.
+	fenced := outcome.Err != nil && outcome.Err.Code == protocol.CodeFenced
+	if err == nil && !fenced && (r.Chosen || outcome.Err != nil) {
 		err = tx.storeReceipt(r, outcome)
 	}
 	return outcome, err

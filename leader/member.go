@@ -42,6 +42,8 @@ type Config struct {
 	MustExist bool
 	// NoBus keeps the member off the socket.
 	NoBus bool
+	// Lease is how long a frozen member keeps a role, if not the usual 10 s.
+	Lease time.Duration
 	// Settings that are not zero are stored in the database.
 	Settings adapter.Settings
 	// Hook prepares each connection that runs users' SQL. As the leader may
@@ -60,6 +62,7 @@ type Member struct {
 	config Config
 	feed   feed
 	topics topics
+	offers offers
 	// nudge asks the route's goroutine to look at the database; alert tells it
 	// that someone waits for the leader.
 	nudge, alert chan struct{}
@@ -165,12 +168,14 @@ func (m *Member) halt() bool {
 	return stop != nil
 }
 
-// Pause finishes the batch under way, hands the leadership over and leaves the
+// Pause finishes the batch under way, hands all roles over and leaves the
 // bus, so that the process can be stopped without holding anyone up. Calls
 // made before resume wait for it.
 func (m *Member) Pause(ctx context.Context) (resume func(), err error) {
+	standAgain := m.offers.pause(ctx)
 	m.halt()
 	rejoin := func() {
+		defer standAgain()
 		m.lifecycle.Lock()
 		m.pauses--
 		m.lifecycle.Unlock()
@@ -189,6 +194,7 @@ const closeWait = 5 * time.Second
 
 // Close finishes what is in flight, hands over, and closes the file.
 func (m *Member) Close() error {
+	m.offers.close() // first, so that jobs can commit as they finish
 	m.mu.Lock()
 	closed := m.closed
 	m.closed = true
