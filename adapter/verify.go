@@ -7,7 +7,7 @@ import (
 
 // invariants are queries whose every row describes a fault in hostd's tables.
 var invariants = []string{
-	`SELECT integrity_check FROM pragma_integrity_check(20) WHERE integrity_check != 'ok'`,
+	`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok' LIMIT 20`,
 	`SELECT 'the log has gaps between versions ' || min(version) || ' and ' || max(version)
 		FROM hostd_log HAVING max(version) - min(version) + 1 != count(*)`,
 	`SELECT 'the id ' || quote(id) || ' was committed twice' FROM hostd_log WHERE sender NOT NULL
