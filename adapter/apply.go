@@ -115,11 +115,18 @@ func (tx *Tx) applyOp(ctx context.Context, op *protocol.Op) (result json.RawMess
 	case protocol.OpIncr:
 		value, result, err = protocol.Incr(old.Value, op.Field, op.By)
 	case protocol.OpDelete:
+		if len(op.Where) > 0 {
+			return tx.deleteWhere(op)
+		}
 		return nil, tx.DeleteRow(op.Collection, op.Key)
 	case protocol.OpTruncate:
 		return nil, tx.Truncate(op.Collection)
 	case protocol.OpMeta:
 		return nil, tx.SetMeta(op.Collection, op.Key, op.Name, op.Value)
+	case protocol.OpIndex:
+		return nil, tx.addIndex(op)
+	case protocol.OpDropIndex:
+		return nil, tx.dropIndex(op)
 	case protocol.OpSQL:
 		return tx.runSQL(ctx, op)
 	default:

@@ -24,6 +24,8 @@ type Conn struct {
 	statements map[string]*sqlite3.SQLiteStmt
 	cursors    map[driver.Rows]struct{}
 	args       []driver.NamedValue
+	// canCall says that the function behind filters is registered.
+	canCall bool
 }
 
 // record is a row of a result.

@@ -28,6 +28,8 @@ CREATE TABLE hostd_meta(
 	collection TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY(collection, name));
 CREATE TABLE hostd_collections(
 	name TEXT PRIMARY KEY, schema INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT 0, scope TEXT) WITHOUT ROWID;
+CREATE TABLE hostd_indexes(
+	id TEXT PRIMARY KEY, collection TEXT NOT NULL, definition TEXT NOT NULL);
 CREATE TABLE hostd_log(
 	version INTEGER PRIMARY KEY, bytes INTEGER NOT NULL, sender INTEGER, seq INTEGER, confirmed INTEGER,
 	id TEXT NOT NULL, hash BLOB, results TEXT, changes TEXT NOT NULL);

@@ -13,10 +13,11 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	err := tx.do(`INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
 		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
 		collection, key, tx.NextVersion(), []byte(value))
-	if err == nil {
-		tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
+	if err != nil {
+		return tx.uniqueConflict(collection, key, value, err)
 	}
-	return err
+	tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
+	return nil
 }
 
 // DeleteRow removes a row. Removing a missing one is no change.

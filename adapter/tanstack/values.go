@@ -16,13 +16,6 @@ type Conversions struct {
 	NonFinite int // now the text NaN, Infinity or -Infinity
 }
 
-// Add adds other to c.
-func (c *Conversions) Add(other Conversions) {
-	c.Dates += other.Dates
-	c.BigInts += other.BigInts
-	c.NonFinite += other.NonFinite
-}
-
 const tag = `"__tanstack_db_persisted_type__"`
 
 var (

@@ -24,6 +24,10 @@ const (
 	OpTruncate OpKind = "truncate"
 	OpMeta     OpKind = "meta"
 	OpSQL      OpKind = "sql"
+
+	// These two describe an index in Value, and are never changes.
+	OpIndex     OpKind = "index"
+	OpDropIndex OpKind = "dropIndex"
 )
 
 // Op is one step of a commit.
@@ -32,6 +36,7 @@ type Op struct {
 	Collection string            `json:"collection,omitempty" msgpack:"c,omitempty"`
 	Key        string            `json:"key,omitempty" msgpack:"k,omitempty"`
 	Value      json.RawMessage   `json:"value,omitempty" msgpack:"v,omitempty"`
+	Where      json.RawMessage   `json:"where,omitempty" msgpack:"where,omitempty"`
 	Field      string            `json:"field,omitempty" msgpack:"field,omitempty"`
 	By         json.Number       `json:"by,omitempty" msgpack:"by,omitempty"`
 	Name       string            `json:"name,omitempty" msgpack:"name,omitempty"`
@@ -95,10 +100,13 @@ var shapes = map[OpKind]opShape{
 	OpInsert:   {[]string{"collection", "key", "value"}, []string{"ifVersion"}},
 	OpPatch:    {[]string{"collection", "key", "value"}, []string{"ifVersion"}},
 	OpIncr:     {[]string{"collection", "key", "field"}, []string{"by", "ifVersion"}},
-	OpDelete:   {[]string{"collection", "key"}, []string{"ifVersion"}},
+	OpDelete:   {[]string{"collection"}, []string{"key", "where", "args", "ifVersion"}},
 	OpTruncate: {[]string{"collection"}, nil},
 	OpMeta:     {[]string{"collection", "value"}, []string{"key", "name", "ifVersion"}},
 	OpSQL:      {[]string{"sql"}, []string{"args"}},
+
+	OpIndex:     {[]string{"collection", "value"}, nil},
+	OpDropIndex: {[]string{"collection", "value"}, nil},
 }
 
 // present appends the names of the fields that are set.
@@ -110,6 +118,7 @@ func (o *Op) present(names []string) []string {
 		{"collection", o.Collection != ""},
 		{"key", o.Key != ""},
 		{"value", len(o.Value) > 0},
+		{"where", len(o.Where) > 0},
 		{"field", o.Field != ""},
 		{"by", o.By != ""},
 		{"name", o.Name != ""},
@@ -180,6 +189,10 @@ func (o *Op) check() (err error) {
 		if o.Value, err = CheckValue(o.Value); err == nil && o.Name != "" {
 			err = CheckText("metadata name", o.Name, MaxKey)
 		}
+	case OpDelete:
+		err = o.checkDelete()
+	case OpIndex, OpDropIndex:
+		err = o.checkIndex()
 	case OpSQL:
 		o.Args, err = CheckSQL(o.SQL, o.Args)
 	}

@@ -77,7 +77,7 @@ func InOp(index, count int, err error) error {
 }
 
 func (o *Op) size() int {
-	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL)
+	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL)
 	for _, arg := range o.Args {
 		size += opOverhead + len(arg)
 	}
@@ -132,6 +132,7 @@ func Hash(ops []Op) []byte {
 		for _, arg := range op.Args {
 			value('a', arg)
 		}
+		value('w', op.Where)
 		sum.Write(buf)
 	}
 	return sum.Sum(buf[:0])[:16:16]
@@ -165,13 +166,13 @@ func opKinds() []string {
 }
 
 // Capabilities lists what this build can commit for others.
-func Capabilities() []string { return opKinds() }
+func Capabilities() []string { return append(opKinds(), capabilityWhere) }
 
 // CommittableBy reports whether a leader with these capabilities understands
 // all of the request.
 func (r *Request) CommittableBy(capabilities []string) bool {
 	for i := range r.Ops {
-		if !slices.Contains(capabilities, string(r.Ops[i].Kind)) {
+		if !slices.Contains(capabilities, string(r.Ops[i].Kind)) || len(r.Ops[i].Where) > 0 && !slices.Contains(capabilities, capabilityWhere) {
 			return false
 		}
 	}
