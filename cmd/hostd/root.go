@@ -73,9 +73,11 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.putCommand(), a.insertCommand(), a.patchCommand(), a.incrCommand(),
 		a.deleteCommand(),
 		a.commitCommand(),
+		a.importCommand(), a.importTanStackCommand(),
 	)
 	group("Read",
 		a.getCommand(),
+		a.queryCommand(), a.waitCommand(), a.exportCommand(),
 		a.watchCommand(),
 		a.collectionsCommand(),
 		a.receiptCommand(),
@@ -86,6 +88,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 	)
 	group("Look after the database",
 		a.statusCommand(),
+		a.indexCommand(),
 		a.settingsCommand(),
 		a.versionCommand(),
 	)

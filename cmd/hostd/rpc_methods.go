@@ -17,6 +17,15 @@ var rpcMethods = map[string]func(*call){
 	"watch":       ordered(rpcWatch),
 	"unsubscribe": ordered(rpcUnsubscribe),
 	"status":      reading(rpcStatus),
+
+	"query":     reading(rpcQuery),
+	"count":     reading(rpcCount),
+	"explain":   reading(rpcExplain),
+	"wait":      withParams(rpcWait),
+	"live":      ordered(rpcLive),
+	"addIndex":  writing(rpcAddIndex),
+	"dropIndex": writing(rpcDropIndex),
+	"indexes":   reading(rpcIndexes),
 }
 
 type commitParams struct {
