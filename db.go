@@ -25,6 +25,8 @@ type DB struct {
 	mu    sync.Mutex // orders the start of tasks against end
 	tasks sync.WaitGroup
 	close func() error
+
+	syncListeners syncListeners
 }
 
 // Open opens the database at path, creating it if need be, and joins the other
@@ -64,6 +66,10 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 		db.tasks.Wait()
 		return member.Close()
 	})
+	if err := db.startSyncs(ctx, config.syncs); err != nil {
+		_ = db.Close()
+		return nil, err
+	}
 	return db, nil
 }
 

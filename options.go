@@ -15,6 +15,7 @@ type Option func(*openConfig)
 type openConfig struct {
 	leader.Config
 	unsafeFilesystem bool
+	syncs            []SyncConfig
 }
 
 func (c *openConfig) check() error {

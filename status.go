@@ -39,6 +39,8 @@ type Status struct {
 	Members []Member `json:"members"`
 	// Roles are those held now, also by direct members, apart from the leadership.
 	Roles []RoleInfo `json:"roles"`
+	// Sync has an entry for each synced scope.
+	Sync []SyncStatus `json:"sync,omitempty"`
 }
 
 // LeaderInfo describes the leader.
@@ -86,6 +88,9 @@ func (db *DB) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	status.Members = members(group.Members, status.Roles)
+	if status.Sync, err = db.SyncStatus(ctx); err != nil {
+		return Status{}, err
+	}
 	status.Version, err = db.Version(ctx)
 	return status, err
 }

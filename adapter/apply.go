@@ -30,6 +30,7 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 		err = tx.log(r, results)
 	case isRejection(err) && tx.inTransaction():
 		outcome.Err, tx.changes, err = protocol.AsError(err), tx.changes[:0], nil
+		tx.capture, tx.collections = capture{}, nil
 	}
 	// A fenced request stays fenced without a receipt, and its id is left to the next holder.
 	fenced := outcome.Err != nil && outcome.Err.Code == protocol.CodeFenced
@@ -106,6 +107,9 @@ func (tx *Tx) applyOp(ctx context.Context, op *protocol.Op) (result json.RawMess
 		if err := checkRow(op, old); err != nil {
 			return nil, err
 		}
+	}
+	if err := tx.captureOp(op); err != nil {
+		return nil, err
 	}
 	value := op.Value
 	switch op.Kind {

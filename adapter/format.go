@@ -142,7 +142,7 @@ func (f *File) Create() (err error) {
 		return err
 	}
 	s := DefaultSettings
-	return c.script(context.Background(), schema+`INSERT INTO hostd_info VALUES(?, ?, ?, ?, ?, ?); COMMIT`,
+	return c.script(context.Background(), schema+syncSchema+`INSERT INTO hostd_info VALUES(?, ?, ?, ?, ?, ?); COMMIT`,
 		int64(Format), newIdentity(), s.Synchronous, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds())
 }
 

@@ -22,6 +22,9 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 
 // DeleteRow removes a row. Removing a missing one is no change.
 func (tx *Tx) DeleteRow(collection, key string) error {
+	if err := tx.captureDelete(collection, key); err != nil {
+		return err
+	}
 	n, err := tx.exec(`DELETE FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
 	if n > 0 {
 		tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
@@ -35,6 +38,7 @@ func (tx *Tx) Truncate(collection string) error {
 		return err
 	}
 	tx.note(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
+	clear(tx.collections)
 	return tx.do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
 }
 

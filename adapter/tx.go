@@ -25,6 +25,11 @@ type Tx struct {
 	entries     []protocol.Entry
 	// changes is the JSON list, still open, of the commit under way.
 	changes []byte
+	// capture is what that commit adds to an outbox, if the database syncs.
+	capture capture
+	syncs   bool
+
+	collections map[string]collectionFacts
 }
 
 // position is a place in the log. bytes counts all that was ever logged.
@@ -62,7 +67,8 @@ func (tx *Tx) readHead() error {
 	r, err := tx.row(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
 		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
 		(SELECT max(version) FROM hostd_log),
-		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1)
+		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1),
+		EXISTS (SELECT 1 FROM hostd_scopes)
 		FROM hostd_info`)
 	if err == nil {
 		err = tx.file.checkFormat(r)
@@ -75,7 +81,7 @@ func (tx *Tx) readHead() error {
 		return tx.file.Check()
 	}
 	tx.settings = Settings{r.text(2), r.int(3), r.int(4), time.Duration(r.int(5)) * time.Millisecond}
-	tx.LeaderTerm = r.int(6)
+	tx.LeaderTerm, tx.syncs = r.int(6), r.int(9) != 0
 	tx.start = position{r.int(7), r.int(8)}
 	tx.head = tx.start
 	return nil
@@ -98,6 +104,9 @@ func (tx *Tx) Log(id string) error { return tx.log(&protocol.Request{ID: id}, ""
 
 func (tx *Tx) log(r *protocol.Request, results string) error {
 	const rowOverhead = 96
+	if err := tx.enqueue(r.ID); err != nil {
+		return err
+	}
 	changes := "[]"
 	if len(tx.changes) > 0 {
 		changes = string(append(tx.changes, ']'))

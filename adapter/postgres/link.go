@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -30,7 +31,10 @@ func (l *link) use(ctx context.Context, work func(*pgx.Conn) error) error {
 		return err
 	}
 	defer conn.Release()
-	return work(conn.Conn())
+	if err := work(conn.Conn()); err != nil {
+		return cmp.Or(context.Cause(l.session.ctx), err)
+	}
+	return nil
 }
 
 const (
@@ -72,6 +76,14 @@ func (l *link) queueHead(batch *pgx.Batch, head *protocol.Head) {
 
 func (l *link) send(ctx context.Context, batch *pgx.Batch) error {
 	return explain(l.use(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, batch).Close() }))
+}
+
+// sendSlow is send for statements whose cost grows with the scope.
+func (l *link) sendSlow(ctx context.Context, batch *pgx.Batch) error {
+	return explain(l.use(ctx, func(conn *pgx.Conn) error {
+		defer bePatient(conn)()
+		return conn.SendBatch(ctx, batch).Close()
+	}))
 }
 
 func (l *link) Log(ctx context.Context, after int64, limit protocol.Limit) (protocol.Page, error) {
@@ -142,7 +154,7 @@ func (l *link) Snapshot(ctx context.Context, each func([]protocol.RowState, int6
 		return each(held, total)
 	})
 	batch.Queue("COMMIT")
-	err := l.send(ctx, &batch)
+	err := l.sendSlow(ctx, &batch)
 	return head, err
 }
 

@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -13,12 +12,6 @@ import (
 	"github.com/hostd/hostd/internal/pgtest"
 	"github.com/hostd/hostd/internal/protocol"
 )
-
-func TestMain(m *testing.M) {
-	code := m.Run()
-	pgtest.StopShared()
-	os.Exit(code)
-}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -45,7 +38,7 @@ func connect(t *testing.T, url string, options ...postgres.Option) protocol.Link
 }
 
 func write(kind protocol.OpKind, key, value string) protocol.Write {
-	w := protocol.Write{Kind: kind, Collection: "c", Key: key, Field: "n", By: "1"}
+	w := protocol.Write{Kind: kind, Collection: "c", Key: key, Field: "n", By: []byte("1")}
 	if value != "" {
 		w.Value = []byte(value)
 	}
@@ -100,7 +93,7 @@ func same[T comparable](t *testing.T, got, want T) {
 var wide = protocol.Limit{Count: 1000, Bytes: 1 << 30}
 
 func TestMachinesThatRaceShareOneSchemaAndApplyEachTransactionOnce(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	var group sync.WaitGroup
 	for machine := range 4 {
 		group.Go(func() {
@@ -118,7 +111,7 @@ func TestMachinesThatRaceShareOneSchemaAndApplyEachTransactionOnce(t *testing.T)
 }
 
 func TestARejectionStopsOnlyWhatBuildsOnItAndIsFinal(t *testing.T) {
-	link := connect(t, pgtest.Shared(t).Database(t).URL())
+	link := connect(t, pgtest.Parallel(t).URL())
 	guarded := write(protocol.OpPut, "a", `{}`)
 	guarded.If = protocol.Fingerprint([]byte(`{"y":2,"x":1}`))
 	insert := transaction("insert", write(protocol.OpPut, "b", `{}`), write(protocol.OpInsert, "a", `{}`))
@@ -135,7 +128,7 @@ func TestARejectionStopsOnlyWhatBuildsOnItAndIsFinal(t *testing.T) {
 }
 
 func TestAConstraintOfTheOwnerRejectsOnlyItsCulprit(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	link := connect(t, db.URL())
 	db.Exec(t, "ALTER TABLE hostd.rows ADD CHECK (key <> 'bad')")
 	put := func(key string) protocol.Transaction { return transaction(key, write(protocol.OpPut, key, `{}`)) }
@@ -143,17 +136,17 @@ func TestAConstraintOfTheOwnerRejectsOnlyItsCulprit(t *testing.T) {
 }
 
 func TestDocumentsKeepTheirBytes(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	link := connect(t, db.URL())
 	const doc = `{"z":"a\u0000 \" é\\u0000","n":9223372036854775806,"f":1.50`
 	submit(t, link, transaction("1", write(protocol.OpPut, "é'", doc+"}"), write(protocol.OpIncr, "é'", "")))
 	db.Exec(t, "SELECT hostd.put('s', 'c', 'sql', $1::text::json)", doc+",\n \"x\" : [ 1 ] }")
 	same(t, state(t, link), "sql="+doc+`,"x":[1]} é'=`+strings.Replace(doc, "806", "807", 1)+"}")
-	same(t, db.Strings(t, "SELECT hostd.doc(value)->>'z' FROM hostd.rows")[0], "a\ufffd \" é\\u0000")
+	same(t, db.Strings(t, "SELECT hostd.doc(value)->>'z' FROM hostd.rows")[0], "a\u0001 \" é\\u0000")
 }
 
 func TestAServerProgramsTransactionIsOneEntryAndWakes(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	link := connect(t, db.URL())
 	db.Exec(t, `SELECT hostd.write('s', 'c', '{a,b}', ARRAY['{}', '{}']::json[]);
 		SELECT hostd.put('s', 'c', 'a', '{"n": 1}'); SELECT hostd.delete('s', 'c', 'b')`)
@@ -177,7 +170,7 @@ func TestAServerProgramsTransactionIsOneEntryAndWakes(t *testing.T) {
 }
 
 func TestTheLogIsPagedAndReceiptsOutliveIt(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	link := connect(t, db.URL())
 	incr := func(id string) protocol.Transaction { return transaction(id, write(protocol.OpIncr, "k", "")) }
 	submit(t, link, incr("a"), incr("b"), incr("c"), incr("d"))
@@ -198,7 +191,7 @@ func TestTheLogIsPagedAndReceiptsOutliveIt(t *testing.T) {
 }
 
 func TestAReadOnlyRoleReadsAndIsToldThatItCannotWrite(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	role := "reader_" + db.Name
 	db.Exec(t, "CREATE ROLE "+role+" LOGIN IN ROLE pg_read_all_data")
 	_, err := must(postgres.New(db.URLAs(role))).Connect(t.Context(), "s", true)
@@ -212,7 +205,7 @@ func TestAReadOnlyRoleReadsAndIsToldThatItCannotWrite(t *testing.T) {
 }
 
 func TestAnotherFormatIsRefusedByName(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	link := connect(t, db.URL())
 	db.Exec(t, "UPDATE hostd.upstream SET format = 2")
 	_, err := link.Submit(t.Context(), []protocol.Transaction{transaction("1", write(protocol.OpPut, "a", `{}`))})
@@ -222,7 +215,7 @@ func TestAnotherFormatIsRefusedByName(t *testing.T) {
 }
 
 func TestASilentServerIsNoticedWhileIdle(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	connect(t, db.URL())
 	proxy := db.Proxy(t)
 	link := connect(t, proxy.URL, postgres.WithSilence(time.Second))
@@ -234,7 +227,7 @@ func TestASilentServerIsNoticedWhileIdle(t *testing.T) {
 }
 
 func TestScopesShareConnections(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	upstream := must(postgres.New(db.URL()))
 	for scope := range 10 {
 		t.Cleanup(must(upstream.Connect(t.Context(), fmt.Sprint(scope), true)).Close)
@@ -243,7 +236,7 @@ func TestScopesShareConnections(t *testing.T) {
 }
 
 func TestAPasswordIsNeverShown(t *testing.T) {
-	db := pgtest.Shared(t).Database(t)
+	db := pgtest.Parallel(t)
 	db.Exec(t, "DROP ROLE IF EXISTS guarded; CREATE ROLE guarded LOGIN PASSWORD 'right'")
 	var shown []string
 	for _, url := range []string{db.URLAs("guarded:sesame"), db.URLAs("guarded") + "&password=sesame"} {

@@ -3,11 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -29,12 +25,15 @@ func (u *Upstream) join(l *link) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.session == nil || u.session.ctx.Err() != nil {
-		pool, err := pgxpool.NewWithConfig(context.Background(), u.config.Copy())
-		if err != nil {
+		s := &session{links: map[*link]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
+		s.ctx, s.end = context.WithCancelCause(context.Background())
+		config := u.config.Copy()
+		config.ConnConfig.DialFunc = s.dialer(u.silence)
+		var err error
+		if s.pool, err = pgxpool.NewWithConfig(s.ctx, config); err != nil {
+			s.end(err)
 			return err
 		}
-		s := &session{pool: pool, links: map[*link]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
-		s.ctx, s.end = context.WithCancelCause(context.Background())
 		u.session = s
 		go func() {
 			defer close(s.done)
@@ -75,7 +74,7 @@ func (s *session) listening(ctx context.Context) error {
 }
 
 func (u *Upstream) listen(s *session) error {
-	config := u.config.ConnConfig.Copy()
+	config := s.pool.Config().ConnConfig
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { u.wake(s, n.Payload) }
 	conn, err := pgx.ConnectConfig(s.ctx, config)
 	if err != nil {
@@ -111,57 +110,4 @@ func (u *Upstream) wake(s *session, scope string) {
 			}
 		}
 	}
-}
-
-// watchedConn closes itself when a read or write makes no progress for limit.
-// A deadline on whole requests would instead fail every large one on a slow line.
-type watchedConn struct {
-	net.Conn
-	limit  time.Duration
-	silent atomic.Bool
-
-	mu      sync.Mutex // guards waiting and timer
-	waiting int
-	timer   *time.Timer
-}
-
-func watch(raw net.Conn, limit time.Duration) *watchedConn {
-	c := &watchedConn{Conn: raw, limit: limit}
-	c.timer = time.AfterFunc(limit, func() {
-		c.silent.Store(true)
-		_ = raw.Close()
-	})
-	c.timer.Stop()
-	return c
-}
-
-func (c *watchedConn) note(waiting int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.waiting += waiting; c.waiting > 0 {
-		c.timer.Reset(c.limit)
-	} else {
-		c.timer.Stop()
-	}
-}
-
-func (c *watchedConn) watched(call func([]byte) (int, error), buf []byte) (int, error) {
-	c.note(1)
-	defer c.note(-1)
-	n, err := call(buf)
-	if err != nil && c.silent.Load() {
-		err = fmt.Errorf("the server was silent for %v", c.limit)
-	}
-	return n, err
-}
-
-func (c *watchedConn) Read(buf []byte) (int, error) { return c.watched(c.Conn.Read, buf) }
-
-func (c *watchedConn) Write(buf []byte) (written int, err error) {
-	for written < len(buf) && err == nil {
-		var n int
-		n, err = c.watched(c.Conn.Write, buf[written:min(len(buf), written+32<<10)])
-		written += n
-	}
-	return written, err
 }

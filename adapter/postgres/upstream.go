@@ -65,13 +65,6 @@ func New(address string, options ...Option) (*Upstream, error) {
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "hostd"
 	}
-	conn.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		raw, err := (&net.Dialer{Timeout: u.silence}).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return watch(raw, u.silence), nil
-	}
 	return u, nil
 }
 

@@ -86,6 +86,10 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.serveCommand(),
 		a.rpcCommand(),
 	)
+	group("Sync",
+		a.syncCommand(),
+		a.outboxCommand(),
+	)
 	group("Look after the database",
 		a.statusCommand(),
 		a.indexCommand(),

@@ -26,6 +26,15 @@ var rpcMethods = map[string]func(*call){
 	"addIndex":  writing(rpcAddIndex),
 	"dropIndex": writing(rpcDropIndex),
 	"indexes":   reading(rpcIndexes),
+
+	"syncStatus":    reading(rpcSyncStatus),
+	"watchSync":     ordered(rpcWatchSync),
+	"syncNow":       waiting(rpcSyncNow),
+	"waitLive":      waiting(rpcWaitLive),
+	"waitConfirmed": waiting(rpcWaitConfirmed),
+	"outbox":        reading(rpcOutbox),
+	"retry":         reading(rpcRetry),
+	"discard":       reading(rpcDiscard),
 }
 
 type commitParams struct {

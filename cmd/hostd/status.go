@@ -22,7 +22,7 @@ func (a *app) statusCommand() *cobra.Command {
 				if !a.out.tables() {
 					return a.out.json(status)
 				}
-				_, err = fmt.Fprintln(a.out, strings.Join(a.statusLines(status), "\n"))
+				_, err = fmt.Fprintln(a.out, strings.Join(append(a.statusLines(status), a.syncLines(status.Sync)...), "\n"))
 				return err
 			}, hostd.ReadOnly())
 		},

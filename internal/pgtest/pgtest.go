@@ -34,25 +34,48 @@ type Server struct {
 
 var errMissing = errors.New("PostgreSQL is not installed: install Debian's postgresql package, or put initdb on PATH")
 
-var shared struct {
-	sync.Once
-	server *Server
-	err    error
-}
-
-// Shared returns the test binary's one server. TestMain must call StopShared.
-func Shared(t testing.TB) *Server {
+// Start starts a server that ends with the test.
+func Start(t testing.TB) *Server {
 	t.Helper()
-	shared.Do(func() { shared.server, shared.err = start() })
-	require(t, shared.err)
-	return shared.server
+	s, err := start()
+	require(t, err)
+	t.Cleanup(s.remove)
+	return s
 }
 
-// StopShared stops the shared server, if a test started it.
-func StopShared() {
-	if shared.server != nil {
-		shared.server.remove()
+var shared struct {
+	sync.Mutex
+	server *Server
+	users  int
+}
+
+// Parallel makes the test parallel, and returns an empty database on a server
+// that such tests share until the last of them ends.
+func Parallel(t *testing.T) *Database {
+	t.Helper()
+	server := share(t)
+	t.Parallel()
+	return server.Database(t)
+}
+
+func share(t *testing.T) *Server {
+	t.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users == 0 {
+		var err error
+		shared.server, err = start()
+		require(t, err)
 	}
+	shared.users++
+	t.Cleanup(func() {
+		shared.Lock()
+		defer shared.Unlock()
+		if shared.users--; shared.users == 0 {
+			shared.server.remove()
+		}
+	})
+	return shared.server
 }
 
 func require(t testing.TB, err error) {
@@ -186,6 +209,9 @@ func (s *Server) Database(t testing.TB) *Database {
 	(&Database{s, "postgres"}).Exec(t, "CREATE DATABASE "+name)
 	return &Database{s, name}
 }
+
+// Sibling creates another database on the same server.
+func (d *Database) Sibling(t testing.TB) *Database { return d.server.Database(t) }
 
 // URL is the address for the superuser.
 func (d *Database) URL() string { return d.URLAs("postgres") }

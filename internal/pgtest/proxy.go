@@ -28,6 +28,8 @@ type Proxy struct {
 	URL string
 	// LoseReplies is how many of the next submits commit and then lose their connection unanswered.
 	LoseReplies atomic.Int64
+	// DownAfterLoss takes the line down with a lost reply.
+	DownAfterLoss atomic.Bool
 	// Lost counts the replies lost so.
 	Lost atomic.Int64
 	// SilentAfter, if above zero, makes the line silent once as many more bytes have come from the server.
@@ -113,6 +115,9 @@ func (p *Proxy) replyFilter() func([]byte) bool {
 		}
 		p.LoseReplies.Add(-1)
 		p.Lost.Add(1)
+		if p.DownAfterLoss.Load() {
+			p.Set(Down)
+		}
 		return false
 	}
 }

@@ -17,7 +17,7 @@ const (
 	CodeAccess        = "access"         // Failed: the upstream refused the login
 	CodeReadOnly      = "read_only"      // Failed: the upstream does not let this login write
 	CodeHash          = "hash"           // Failed: rows do not add up to the upstream's hash
-	CodeOutboxFull    = "outbox_full"    // Failed: the outbox is at its bound
+	CodeOutboxFull    = "outbox_full"    // Conflict: the outbox is at its bound
 	CodeRefused       = "refused"        // Conflict: a rule of the upstream's owner
 	CodeDepends       = "depends"        // Conflict: builds on a blocked transaction
 	CodeDiscarded     = "discarded"      // Conflict: taken out of the outbox unconfirmed
@@ -129,7 +129,7 @@ type Write struct {
 	Key        string          `json:"key"`
 	Value      json.RawMessage `json:"value,omitzero"`
 	Field      string          `json:"field,omitzero"`
-	By         json.Number     `json:"by,omitzero"`
+	By         json.RawMessage `json:"by,omitzero"`
 	// If is the Fingerprint that the row must have.
 	If string `json:"if,omitzero"`
 	// Adopt lets an insert find its own value: two machines may start with the same row.
@@ -165,11 +165,14 @@ func (w *Write) Check(current []byte) error {
 func (w *Write) Apply(current []byte) ([]byte, error) {
 	switch w.Kind {
 	case OpPut, OpInsert:
+		if w.Adopt && Fingerprint(current) == Fingerprint(w.Value) {
+			return current, nil
+		}
 		return w.Value, nil
 	case OpPatch:
 		return Patch(current, w.Value)
 	case OpIncr:
-		next, _, err := Incr(current, w.Field, w.By)
+		next, _, err := Incr(current, w.Field, json.Number(w.By))
 		return next, err
 	case OpDelete:
 		return nil, nil

@@ -1,0 +1,193 @@
+package adapter
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql/driver"
+	"strconv"
+	"strings"
+	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// entry is a row of hostd_outbox.
+type entry struct {
+	protocol.Outgoing
+	seq, size int64
+	sent      bool
+	ticket    string
+	request   []byte
+}
+
+const entrySQL = `SELECT seq, scope, blocked, sent, bytes, created_ms, ticket, id, code, message, CAST(ops AS BLOB) FROM hostd_outbox `
+
+func entryOf(r record) (*entry, error) {
+	sum := sha256.Sum256(r.bytes(10))
+	e := &entry{seq: r.int(0), sent: r.int(3) != 0, size: r.int(4), ticket: r.text(6), request: sum[:16]}
+	e.Outgoing = protocol.Outgoing{Scope: r.text(1), ID: r.text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.int(5)).UTC(), State: "pending"}
+	if r.int(2) != 0 {
+		e.State, e.Err = "blocked", protocol.Coded(protocol.Conflict, r.text(8), "%s", r.text(9))
+	}
+	if err := jsonv2.Unmarshal(r.bytes(10), &e.Ops); err != nil {
+		return nil, protocol.Errorf(protocol.Failed, "the outbox entry %s is damaged; unbind its scope and bind it again: %w", e.ID, err)
+	}
+	return e, nil
+}
+
+// entry returns nil if there is none at seq.
+func (c *Conn) entry(seq int64) (*entry, error) {
+	r, err := c.row(entrySQL+`WHERE seq = ?`, seq)
+	if r == nil {
+		return nil, err
+	}
+	return entryOf(r)
+}
+
+// byRow groups the entry's writes by the row they change.
+func (e *entry) byRow() map[protocol.RowID][]protocol.Write {
+	rows := make(map[protocol.RowID][]protocol.Write, len(e.Ops))
+	for _, w := range e.Ops {
+		rows[w.Row()] = append(rows[w.Row()], w)
+	}
+	return rows
+}
+
+// Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
+func (c *Conn) Outbox(ctx context.Context, scope string, visit func(protocol.Outgoing) bool) error {
+	var damage error
+	err := c.each(ctx, entrySQL+`WHERE ? IN ('', scope) ORDER BY seq`, []driver.Value{scope}, func(r record) bool {
+		var e *entry
+		e, damage = entryOf(r)
+		return damage == nil && visit(e.Outgoing)
+	})
+	return cmp.Or(err, damage)
+}
+
+// Unconfirmed returns the scope in whose outbox the commit of a version waits,
+// or "" if it waits in none. Its error says if it is blocked or was discarded.
+func (c *Conn) Unconfirmed(version int64) (scope string, err error) {
+	r, err := c.row(`SELECT scope, code, message FROM hostd_outbox WHERE seq = ?1
+		UNION ALL SELECT '', '`+protocol.CodeDiscarded+`', 'it was taken out of the outbox' FROM hostd_discarded WHERE version = ?1`, version)
+	if r == nil {
+		return "", err
+	}
+	if r[1] != nil {
+		err = protocol.Coded(protocol.Conflict, r.text(1), "the commit of version %d is not confirmed: %s", version, r.text(2))
+	}
+	return r.text(0), err
+}
+
+func (c *Conn) ints(query string, args ...driver.Value) (all []int64, err error) {
+	err = c.each(context.Background(), query, args, func(r record) bool {
+		all = append(all, r.int(0))
+		return true
+	})
+	return all, err
+}
+
+// Take returns the next transactions to submit, at least one if there is any,
+// and notes that they may reach the upstream from now on.
+func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
+	var (
+		size, last int64
+		damage     error
+	)
+	err = s.tx.each(context.Background(), entrySQL+`WHERE scope = ? AND blocked = 0 ORDER BY seq`, []driver.Value{s.name}, func(r record) bool {
+		size += int64(len(r.bytes(10)))
+		if n := len(batch.Transactions); n > 0 && (n >= limit.Count || size > limit.Bytes) {
+			batch.More = true
+			return false
+		}
+		var e *entry
+		if e, damage = entryOf(r); damage != nil {
+			return false
+		}
+		batch.Transactions = append(batch.Transactions, protocol.Transaction{ID: e.ticket, Request: e.request, Writes: e.Ops})
+		if last = e.seq; !e.sent {
+			batch.First = append(batch.First, e.ticket)
+		}
+		return true
+	})
+	if err := cmp.Or(err, damage); err != nil || len(batch.Transactions) == 0 {
+		return batch, err
+	}
+	return batch, s.tx.doAll([]driver.Value{s.name, last, time.Now().UnixMilli()},
+		`UPDATE hostd_outbox SET sent = 1 WHERE scope = ?1 AND blocked = 0 AND seq <= ?2 AND NOT sent`,
+		`UPDATE hostd_scopes SET sent_ms = ?3 WHERE name = ?1`)
+}
+
+// PutBack notes that the upstream took none of a batch, so that it can still be discarded.
+func (s *ScopeTx) PutBack(batch protocol.Batch) error {
+	for _, ticket := range batch.First {
+		if err := s.tx.do(`UPDATE hostd_outbox SET sent = 0 WHERE seq = ? AND ticket = ?`, seqOf(ticket), ticket); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Sent returns the upstream's ids for the transactions that may have reached it.
+func (c *Conn) Sent(ctx context.Context, scope string) (tickets []string, err error) {
+	err = c.each(ctx, `SELECT ticket FROM hostd_outbox WHERE scope = ? AND sent`, []driver.Value{scope}, func(r record) bool {
+		tickets = append(tickets, r.text(0))
+		return true
+	})
+	return tickets, err
+}
+
+// seqOf is 0, which no entry has, for an id that is no ticket.
+func seqOf(ticket string) int64 {
+	_, digits, _ := strings.Cut(ticket, ":")
+	seq, _ := strconv.ParseInt(digits, 10, 64)
+	return seq
+}
+
+// match returns the entry that has both the id and the request hash, or nil.
+func (s *ScopeTx) match(ticket string, request []byte) (*entry, error) {
+	r, err := s.tx.row(entrySQL+`WHERE seq = ? AND ticket = ? AND scope = ?`, seqOf(ticket), ticket, s.name)
+	if r == nil {
+		return nil, err
+	}
+	e, err := entryOf(r)
+	if err != nil || !bytes.Equal(e.request, request) {
+		return nil, err
+	}
+	return e, nil
+}
+
+// remove takes an entry out of the outbox. Its rows must be rebased.
+func (s *ScopeTx) remove(e *entry) error {
+	for i := range e.Ops {
+		if err := s.tx.do(`DELETE FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq = ?`, e.Ops[i].Collection, e.Ops[i].Key, e.seq); err != nil {
+			return err
+		}
+	}
+	return s.tx.doAll([]driver.Value{e.seq, s.name, e.Err != nil, e.size},
+		`DELETE FROM hostd_outbox WHERE seq = ?1`,
+		`UPDATE hostd_scopes SET entries = entries - 1, adopted = adopted - (?1 < 0), blocked = blocked - ?3, bytes = bytes - ?4 WHERE name = ?2`)
+}
+
+// Judge blocks what the upstream rejected, and settles what it applied at or
+// before the cursor. Whatever it applied later settles when the log is replayed.
+func (s *ScopeTx) Judge(verdicts []protocol.Verdict) error {
+	b := s.rebase(protocol.MaxCommit)
+	for _, v := range verdicts {
+		e, err := s.match(v.ID, v.Request)
+		switch {
+		case e == nil:
+		case v.Err != nil:
+			err = s.block(e, v.Err)
+		case v.Seq <= s.Stored.Cursor:
+			err = b.drop(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return b.finish()
+}

@@ -1,0 +1,112 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// ranked is a row with its place under some order.
+type ranked struct {
+	key   string
+	value json.RawMessage
+	place query.Position
+}
+
+// selectRows returns, in order, the first limit rows that match, or all of
+// them if limit is negative, and the head that they are as of. Documents that
+// hostd could not store are left out.
+func (l *link) selectRows(ctx context.Context, collection string, where query.Expr, order query.Order, limit int) (found []ranked, head protocol.Head, err error) {
+	narrow := narrowing{args: []any{l.scope, collection}}
+	condition, err := narrow.filter(where)
+	if err != nil {
+		return nil, head, err
+	}
+	trim := func() {
+		slices.SortFunc(found, func(a, b ranked) int { return order.Compare(a.place, b.place) })
+		if limit >= 0 && len(found) > limit {
+			found = slices.Delete(found, limit, len(found))
+		}
+	}
+	sql := "SELECT key, value::text FROM hostd.rows WHERE scope = $1 AND collection = $2 AND " + condition
+	byKey, after := len(order) == 0 && limit >= 0, ""
+	if byKey { // the server has this order, so it need not send every match
+		sql += fmt.Sprintf(" AND key > $%d ORDER BY key LIMIT %d", len(narrow.args)+1, max(limit, 256))
+	}
+	err = l.use(ctx, func(conn *pgx.Conn) error {
+		defer bePatient(conn)()
+		var begin pgx.Batch
+		begin.Queue(beginRead)
+		l.queueHead(&begin, &head)
+		if err := conn.SendBatch(ctx, &begin).Close(); err != nil {
+			return err
+		}
+		for more := true; more; {
+			// Planned with its values, so that an index on an expression can serve it.
+			args := append([]any{pgx.QueryExecModeDescribeExec}, narrow.args...)
+			if byKey {
+				args = append(args, after)
+			}
+			var raw []byte
+			rows, _ := conn.Query(ctx, sql, args...) // ForEachRow reports the error
+			tag, err := pgx.ForEachRow(rows, []any{&after, &raw}, func() error {
+				if value, err := protocol.CheckDocument(raw); err == nil && where.Match(after, value) {
+					found = append(found, ranked{after, value, order.Position(after, value)})
+				}
+				if limit >= 0 && len(found)/2 > limit+128 {
+					trim()
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			more = byKey && tag.RowsAffected() > 0 && len(found) < limit
+		}
+		_, err := conn.Exec(ctx, "COMMIT")
+		return err
+	})
+	trim()
+	return found, head, explain(err)
+}
+
+// call runs a function that the server's owner has named in hostd.queries. It cannot write.
+func (l *link) call(ctx context.Context, name string, args json.RawMessage) (result json.RawMessage, err error) {
+	if args == nil {
+		args = json.RawMessage("null")
+	}
+	err = l.use(ctx, func(conn *pgx.Conn) error {
+		defer bePatient(conn)()
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+			var (
+				function string // as the server quotes it
+				set      bool
+			)
+			err := tx.QueryRow(ctx, `SELECT p.oid::regproc::text, p.proretset
+				FROM hostd.queries q, pg_proc p WHERE q.name = $1 AND p.oid = (SELECT q.function::regproc)`, name).Scan(&function, &set)
+			if errors.Is(err, pgx.ErrNoRows) {
+				return protocol.Errorf(protocol.NotFound, "the upstream has no query %q: its owner names them in hostd.queries", name)
+			} else if err != nil {
+				return err
+			}
+			sql := "SELECT coalesce(to_json(" + function + "($1))::text, 'null')"
+			if set {
+				sql = "SELECT coalesce(json_agg(hostd_row)::text, '[]') FROM " + function + "($1) AS hostd_row"
+			}
+			return tx.QueryRow(ctx, sql, pgx.QueryExecModeDescribeExec, string(args)).Scan((*[]byte)(&result))
+		})
+	})
+	if hasState(err, "22", "25006", "42", "P0") {
+		return nil, protocol.Errorf(protocol.Invalid, "the query %q failed: %w", name, err)
+	} else if err != nil {
+		return nil, explain(err)
+	}
+	return protocol.CheckValue(result)
+}

@@ -1,0 +1,96 @@
+package postgres
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// dialer makes connections that end with the session, so that closing never waits on the network.
+func (s *session) dialer(silence time.Duration) pgconn.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, silence)
+		defer cancel()
+		defer context.AfterFunc(s.ctx, cancel)()
+		raw, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		c := &watchedConn{Conn: raw, detach: context.AfterFunc(s.ctx, func() { _ = raw.Close() })}
+		c.limit.Store(int64(silence))
+		c.timer = time.AfterFunc(silence, func() {
+			c.silent.Store(true)
+			_ = raw.Close()
+		})
+		c.timer.Stop()
+		return c, nil
+	}
+}
+
+// bePatient lets the server think for long before it answers on conn, until
+// undo. The listener still notices a server that has gone.
+func bePatient(conn *pgx.Conn) (undo func()) {
+	raw := conn.PgConn().Conn()
+	if secure, ok := raw.(*tls.Conn); ok {
+		raw = secure.NetConn()
+	}
+	limit := &raw.(*watchedConn).limit
+	usual := limit.Swap(30 * limit.Load())
+	return func() { limit.Store(usual) }
+}
+
+// watchedConn closes itself when a read or write makes no progress for limit.
+// A deadline on whole requests would instead fail every large one on a slow line.
+type watchedConn struct {
+	net.Conn
+	limit  atomic.Int64
+	silent atomic.Bool
+	detach func() bool
+
+	mu      sync.Mutex // guards waiting and timer
+	waiting int
+	timer   *time.Timer
+}
+
+func (c *watchedConn) Close() error {
+	c.detach()
+	return c.Conn.Close()
+}
+
+func (c *watchedConn) note(waiting int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting += waiting; c.waiting > 0 {
+		c.timer.Reset(time.Duration(c.limit.Load()))
+	} else {
+		c.timer.Stop()
+	}
+}
+
+func (c *watchedConn) watched(call func([]byte) (int, error), buf []byte) (int, error) {
+	c.note(1)
+	defer c.note(-1)
+	n, err := call(buf)
+	if err != nil && c.silent.Load() {
+		err = fmt.Errorf("the server was silent for %v", time.Duration(c.limit.Load()))
+	}
+	return n, err
+}
+
+func (c *watchedConn) Read(buf []byte) (int, error) { return c.watched(c.Conn.Read, buf) }
+
+func (c *watchedConn) Write(buf []byte) (written int, err error) {
+	for written < len(buf) && err == nil {
+		var n int
+		n, err = c.watched(c.Conn.Write, buf[written:min(len(buf), written+32<<10)])
+		written += n
+	}
+	return written, err
+}

@@ -1,0 +1,315 @@
+package adapter
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql/driver"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Why rows are kept aside, besides being invalid here.
+const (
+	asideUnbound = "its collection is not bound on this machine"
+	asideUnique  = "a unique index refuses it"
+)
+
+// rebase makes visible rows equal their confirmed values with the outbox on
+// top, as one commit of just the rows that change.
+type rebase struct {
+	*ScopeTx
+	// touched rows are shown by finish.
+	touched map[protocol.RowID]*touchedRow
+	// clashes broke a unique index, perhaps only because of a row yet to change.
+	clashes []protocol.RowState
+	// pending keeps the entries that touch many rows, decoded.
+	pending map[int64]map[protocol.RowID][]protocol.Write
+	// Past maxChanges bytes the commit is not logged, and watchers get a reset.
+	maxChanges int
+	reset      bool
+}
+
+type touchedRow struct {
+	confirmed []byte
+	// foreseen says that the upstream only did what the visible row shows already.
+	foreseen bool
+}
+
+func (s *ScopeTx) rebase(maxChanges int) *rebase {
+	return &rebase{ScopeTx: s, maxChanges: maxChanges,
+		touched: map[protocol.RowID]*touchedRow{}, pending: map[int64]map[protocol.RowID][]protocol.Write{}}
+}
+
+func (s *ScopeTx) bound(collection string) bool {
+	_, found := slices.BinarySearch(s.Stored.Collections, collection)
+	return found
+}
+
+func (b *rebase) touch(id protocol.RowID) (*touchedRow, error) {
+	if row := b.touched[id]; row != nil {
+		return row, nil
+	}
+	r, err := b.tx.row(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
+		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, b.name, id.Collection, id.Key, b.bound(id.Collection))
+	row := &touchedRow{foreseen: r == nil || r[1] == nil}
+	if r != nil {
+		row.confirmed = r.bytes(0)
+	}
+	b.touched[id] = row
+	return row, err
+}
+
+// drop removes an entry that leaves the confirmed rows as they are.
+func (b *rebase) drop(e *entry) error {
+	for i := range e.Ops {
+		row, err := b.touch(e.Ops[i].Row())
+		if err != nil {
+			return err
+		}
+		row.foreseen = false
+	}
+	return b.remove(e)
+}
+
+// onTop applies writes whatever their preconditions: a blocked write stays
+// visible until it is discarded. One that cannot apply at all is passed over.
+func onTop(value []byte, writes []protocol.Write) []byte {
+	for i := range writes {
+		if next, err := writes[i].Apply(value); err == nil {
+			value = next
+		}
+	}
+	return value
+}
+
+// Replay applies a page of the upstream's log, and settles the outbox's transactions in it.
+func (s *ScopeTx) Replay(page protocol.Page) error {
+	b := s.rebase(protocol.MaxCommit)
+	at := protocol.Position{Seq: s.Stored.Cursor, Hash: s.Stored.Hash}
+	for _, logged := range page.Transactions {
+		delta, err := b.replay(logged)
+		if err != nil {
+			return err
+		}
+		if at = (protocol.Position{Seq: at.Seq + 1, Hash: at.Hash ^ delta}); at != logged.Position {
+			return protocol.Coded(protocol.Failed, protocol.CodeHash, "the rows do not match the upstream's hash at %d", logged.Seq)
+		}
+	}
+	// What kept a few rows aside may be gone now.
+	if err := s.tx.each(context.Background(), `SELECT collection, key, value FROM hostd_confirmed WHERE scope = ? AND aside = ? LIMIT 64`,
+		[]driver.Value{s.name, asideUnique}, func(r record) bool {
+			if row := rowStateOf(r); b.touched[row.RowID] == nil {
+				b.clashes = append(b.clashes, row)
+			}
+			return true
+		}); err != nil {
+		return err
+	}
+	if err := b.finish(); err != nil {
+		return err
+	}
+	return s.advance(at, page.Head)
+}
+
+func (s *ScopeTx) advance(to protocol.Position, head protocol.Head) error {
+	return s.tx.do(`UPDATE hostd_scopes SET identity = ?, cursor = ?, hash = ?, head = ?, received_ms = ?, loaded = NULL, total = NULL WHERE name = ?`,
+		head.Identity, to.Seq, to.Hash, head.Seq, time.Now().UnixMilli(), s.name)
+}
+
+// replay returns what the transaction does to the state hash.
+func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
+	own, err := b.match(logged.ID, logged.Request)
+	if err != nil {
+		return 0, err
+	}
+	expected := map[protocol.RowID][]byte{}
+	if own != nil {
+		for id, writes := range own.byRow() {
+			row, err := b.touch(id)
+			if err != nil {
+				return 0, err
+			}
+			expected[id] = onTop(row.confirmed, writes)
+		}
+		if err := b.remove(own); err != nil {
+			return 0, err
+		}
+	}
+	for _, next := range logged.Rows {
+		row, err := b.touch(next.RowID)
+		if err != nil {
+			return 0, err
+		}
+		delta ^= protocol.RowState{RowID: next.RowID, Value: row.confirmed}.Hash() ^ next.Hash()
+		_, ours := expected[next.RowID]
+		row.confirmed, row.foreseen = next.Value, row.foreseen && ours
+	}
+	for id, value := range expected {
+		row := b.touched[id]
+		row.foreseen = row.foreseen && bytes.Equal(row.confirmed, value)
+	}
+	return delta, nil
+}
+
+// writesOn passes visit the outbox's writes to a row in order, and reports whether it has any.
+func (b *rebase) writesOn(id protocol.RowID, visit func([]protocol.Write)) (bool, error) {
+	const many, kept = 8, 64
+	for seq, found := int64(-1<<63), false; ; found = true {
+		r, err := b.tx.row(`SELECT seq FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq > ? ORDER BY seq LIMIT 1`, id.Collection, id.Key, seq)
+		if r == nil || visit == nil {
+			return found || r != nil, err
+		}
+		seq = r.int(0)
+		rows := b.pending[seq]
+		if rows == nil {
+			e, err := b.tx.entry(seq)
+			if e == nil {
+				return false, cmp.Or[error](err, protocol.Errorf(protocol.Failed, "the outbox has lost an entry; unbind its scope and bind it again"))
+			}
+			if rows = e.byRow(); len(rows) >= many {
+				if len(b.pending) >= kept {
+					clear(b.pending)
+				}
+				b.pending[seq] = rows
+			}
+		}
+		visit(rows[id])
+	}
+}
+
+// checkUpstreamRow returns a confirmed row as readers see it.
+func checkUpstreamRow(row protocol.RowState) ([]byte, error) {
+	if row.Value == nil {
+		return nil, nil
+	}
+	if err := protocol.CheckKey(row.Key); err != nil {
+		return nil, err
+	}
+	return protocol.CheckDocument(row.Value)
+}
+
+// show gives a row its confirmed value, and makes it visible with the outbox on top.
+func (b *rebase) show(row protocol.RowState) error {
+	if !b.bound(row.Collection) {
+		return b.confirm(row, row.Value != nil, asideUnbound)
+	}
+	aside := ""
+	value, invalid := checkUpstreamRow(row)
+	if invalid != nil {
+		aside = invalid.Error()
+	}
+	pending, err := b.writesOn(row.RowID, func(writes []protocol.Write) { value = onTop(value, writes) })
+	if err != nil {
+		return err
+	}
+	err = b.setVisible(row.RowID, value)
+	if sqliteCode(err) == sqlite3.ErrConstraint || isRejection(err) {
+		b.clashes = append(b.clashes, row)
+		aside, err = asideUnique, b.setVisible(row.RowID, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return b.confirm(row, pending || aside != "" || !bytes.Equal(value, row.Value), aside)
+}
+
+func (b *rebase) setVisible(id protocol.RowID, value []byte) error {
+	visible, err := b.tx.Row(id.Collection, id.Key)
+	switch {
+	case err != nil:
+	case value == nil:
+		err = b.tx.DeleteRow(id.Collection, id.Key)
+	case !bytes.Equal(value, visible.Value):
+		err = b.tx.PutRow(id.Collection, id.Key, value)
+	}
+	if len(b.tx.changes) > b.maxChanges {
+		b.reset, b.tx.changes = true, b.tx.changes[:0]
+	}
+	return err
+}
+
+// confirm stores a row's confirmed value if it must be kept apart from the visible one.
+func (b *rebase) confirm(row protocol.RowState, apart bool, aside string) error {
+	old, err := b.tx.row(`SELECT aside NOT NULL FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
+	var more int64 // rows aside
+	if old != nil {
+		more = -old.int(0)
+	}
+	switch {
+	case err != nil:
+	case apart:
+		if aside != "" {
+			more++
+		}
+		err = b.tx.do(`INSERT OR REPLACE INTO hostd_confirmed VALUES(?, ?, ?, ?, CAST(? AS TEXT))`, b.name, row.Collection, row.Key, orNull(aside), blobOrNull(row.Value))
+	case old != nil:
+		err = b.tx.do(`DELETE FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
+	}
+	if err != nil || more == 0 {
+		return err
+	}
+	return b.tx.do(`UPDATE hostd_scopes SET aside = aside + ? WHERE name = ?`, more, b.name)
+}
+
+func (b *rebase) showTouched(id protocol.RowID) error {
+	row := protocol.RowState{RowID: id, Value: b.touched[id].confirmed}
+	if !b.touched[id].foreseen {
+		return b.show(row)
+	}
+	// Draining many writes to one row must not replay the rest after each page.
+	if pending, err := b.writesOn(id, nil); err != nil {
+		return err
+	} else if pending {
+		return b.confirm(row, true, "")
+	}
+	return b.show(row)
+}
+
+// finish shows what is left, and logs the commit if any row has changed.
+func (b *rebase) finish() error {
+	for _, id := range slices.SortedFunc(maps.Keys(b.touched), func(x, y protocol.RowID) int {
+		return cmp.Or(strings.Compare(x.Collection, y.Collection), strings.Compare(x.Key, y.Key))
+	}) {
+		if err := b.showTouched(id); err != nil {
+			return err
+		}
+	}
+	for _, row := range slices.Clone(b.clashes) {
+		if err := b.show(row); err != nil {
+			return err
+		}
+	}
+	switch {
+	case b.reset:
+		return b.tx.logReset()
+	case len(b.tx.changes) > 0:
+		return b.tx.Log(rebaseID())
+	}
+	return nil
+}
+
+func rebaseID() string { return "sync-" + strings.ToLower(rand.Text()) }
+
+// logReset makes a commit whose changes the log does not hold. An empty commit
+// follows it and the log starts there, so every watcher gets a reset.
+func (tx *Tx) logReset() error {
+	tx.changes = nil
+	for range 2 {
+		if err := tx.Log(rebaseID()); err != nil {
+			return err
+		}
+	}
+	if err := tx.keepUnconfirmed(tx.head.version); err != nil {
+		return err
+	}
+	tx.entries = tx.entries[len(tx.entries)-1:]
+	return tx.do(`DELETE FROM hostd_log WHERE version < ?`, tx.head.version)
+}

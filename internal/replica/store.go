@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/writer"
+)
+
+// Store is the local file as the owner of a scope uses it. Each write checks
+// the owner's term, and that the scope has not been bound afresh.
+type Store struct {
+	Name   string
+	File   *adapter.File
+	Writer *writer.Writer
+	Fence  protocol.Fence
+	// Announce tells the members that the scope's status may have changed.
+	Announce func()
+
+	binding int64
+}
+
+func (s *Store) check(scope protocol.Scope) error {
+	if s.binding == 0 {
+		s.binding = scope.Binding
+	}
+	if s.binding != scope.Binding {
+		return protocol.Errorf(protocol.NotFound, "the scope %q was unbound", s.Name)
+	}
+	return nil
+}
+
+func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
+	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
+		if scope, err = c.Scope(s.Name); err != nil {
+			return err
+		}
+		return s.check(scope)
+	})
+	return scope, err
+}
+
+func (s *Store) update(ctx context.Context, change func(*adapter.ScopeTx) error) error {
+	err := s.Writer.Update(ctx, func(tx *adapter.Tx) error {
+		if err := tx.CheckFence(s.Fence); err != nil {
+			return err
+		}
+		scope, err := tx.OnScope(s.Name)
+		if err != nil {
+			return err
+		}
+		if err := s.check(scope.Stored); err != nil {
+			return err
+		}
+		return change(scope)
+	})
+	if err == nil {
+		s.Announce()
+	}
+	return err
+}
+
+// verify hashes the confirmed rows, without the writer lock.
+func (s *Store) verify(ctx context.Context) (hash int64, err error) {
+	if err := s.update(ctx, (*adapter.ScopeTx).Refresh); err != nil {
+		return 0, err
+	}
+	err = s.File.Snapshot(ctx, func(c *adapter.Conn, _ int64) (err error) {
+		hash, err = c.ConfirmedHash(ctx, s.Name)
+		return err
+	})
+	return hash, err
+}
+
+func (s *Store) sent(ctx context.Context) (ids []string, err error) {
+	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
+		ids, err = c.Sent(ctx, s.Name)
+		return err
+	})
+	return ids, err
+}
+
+// judge stores the verdicts that replaying the log after cursor will not bring.
+func (s *Store) judge(ctx context.Context, verdicts []protocol.Verdict, cursor int64) error {
+	verdicts = slices.DeleteFunc(slices.Clone(verdicts), func(v protocol.Verdict) bool { return v.Seq > cursor })
+	if len(verdicts) == 0 {
+		return nil
+	}
+	return s.update(ctx, func(scope *adapter.ScopeTx) error { return scope.Judge(verdicts) })
+}
