@@ -22,6 +22,7 @@ type CommitOption func(*commitConfig)
 type commitConfig struct {
 	id        string
 	ifVersion *int64
+	ifSchema  *int64
 }
 
 // WithID gives a commit an id of the caller's choice, of up to 256 bytes. The
@@ -54,7 +55,13 @@ func newRequest(ops []Op, options []CommitOption) (*protocol.Request, error) {
 		ops = []Op{ops[0]}
 		ops[0].IfVersion = config.ifVersion
 	}
-	return protocol.NewRequest(config.id, ops)
+	request, err := protocol.NewRequest(config.id, ops)
+	if err == nil && config.ifSchema != nil {
+		for i := range ops {
+			request.RequireSchema(ops[i].Collection, *config.ifSchema)
+		}
+	}
+	return request, err
 }
 
 // request is the one place where ops become a request of this member.
@@ -62,6 +69,7 @@ func (db *DB) request(ctx context.Context, ops []Op, options []CommitOption) (*p
 	request, err := newRequest(ops, options)
 	if err == nil {
 		request.Fences = db.fences(ctx)
+		db.schemas.attach(request)
 	}
 	return request, err
 }

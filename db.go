@@ -18,6 +18,8 @@ type DB struct {
 	member *leader.Member
 	logger *slog.Logger
 
+	schemas declaredSchemas
+
 	// life ends when Close is called, which then waits for tasks before it
 	// closes the member, so that they can still commit as they finish.
 	life  context.Context // the member's lifetime

@@ -37,6 +37,7 @@ writers keep going.`,
 	}
 	keyField := cmd.Flags().String("key", "", "take each row's key from this `field`")
 	stream := cmd.Flags().Bool("stream", false, "commit records as they arrive, without checking the rest first")
+	ifSchema := addSchemaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *keyField == "" && cmd.Flags().Changed("key") {
 			return invalid("--key is empty")
@@ -53,6 +54,7 @@ writers keep going.`,
 			run = a.importStream
 		}
 		load := a.newLoader()
+		load.options = ifSchema()
 		defer load.progress.clear()
 		if err := run(cmd, load, args[0], reader); err != nil {
 			return err

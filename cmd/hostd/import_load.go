@@ -24,6 +24,7 @@ const (
 type loader struct {
 	app      *app
 	db       *hostd.DB
+	options  []hostd.CommitOption
 	progress *progress
 	total    int64 // 0 if unknown
 	// keysAreNew spares the look for rows that a chunk replaces.
@@ -75,7 +76,7 @@ func (l *loader) flush(ctx context.Context) error {
 		existing, err = rawRows(l.db, l.chunk[0].Collection).Count(ctx, "$key in ?", keys)
 	}
 	if err == nil {
-		_, err = l.db.Commit(ctx, l.chunk)
+		_, err = l.db.Commit(ctx, l.chunk, l.options...)
 	}
 	if err != nil {
 		return err

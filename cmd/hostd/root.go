@@ -92,7 +92,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 	)
 	group("Look after the database",
 		a.statusCommand(),
-		a.indexCommand(),
+		a.indexCommand(), a.schemaCommand(),
 		a.settingsCommand(),
 		a.versionCommand(),
 	)

@@ -26,6 +26,8 @@ var rpcMethods = map[string]func(*call){
 	"addIndex":  writing(rpcAddIndex),
 	"dropIndex": writing(rpcDropIndex),
 	"indexes":   reading(rpcIndexes),
+	"schema":    reading(rpcSchema),
+	"migrate":   writing(rpcMigrate),
 
 	"syncStatus":    reading(rpcSyncStatus),
 	"watchSync":     ordered(rpcWatchSync),

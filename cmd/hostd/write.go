@@ -14,6 +14,7 @@ import (
 // writeCommand completes a command that commits the ops built from its arguments.
 func (a *app) writeCommand(cmd *cobra.Command, build func(ctx context.Context, args []string) ([]hostd.Op, error)) *cobra.Command {
 	id := cmd.Flags().String("id", "", "the commit's id: the same ops under it apply only once")
+	ifSchema := addSchemaFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ops, err := build(cmd.Context(), args)
 		if err != nil {
@@ -22,7 +23,7 @@ func (a *app) writeCommand(cmd *cobra.Command, build func(ctx context.Context, a
 		if cmd.Flags().Changed("id") && *id == "" {
 			return invalid("--id is empty")
 		}
-		options := []hostd.CommitOption{hostd.WithID(*id)}
+		options := append(ifSchema(), hostd.WithID(*id))
 		if cmd.Flags().Changed("if-version") {
 			version, _ := cmd.Flags().GetInt64("if-version")
 			options = append(options, hostd.IfVersion(version))

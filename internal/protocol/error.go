@@ -28,6 +28,7 @@ const (
 	CodeUnique   = "unique"    // Conflict: a unique index or another constraint
 	CodeIDReused = "id_reused" // Conflict: the id belongs to other ops
 	CodeFenced   = "fenced"    // Conflict: the role's term has ended
+	CodeSchema   = "schema"    // Conflict: the collection has another schema version
 	CodeClosed   = "closed"    // Failed: the member was closed
 	CodeReplaced = "replaced"  // Failed: the file was deleted or replaced
 	CodeNoBus    = "no_bus"    // Failed: the member cannot use sockets

@@ -18,6 +18,8 @@ type Request struct {
 	Ops  []Op   `msgpack:"ops"`
 	// Fences are the terms that must still be current for the commit to apply.
 	Fences []Fence `msgpack:"fences,omitempty"`
+	// Schemas are the versions that collections must be at for the commit to apply.
+	Schemas map[string]int64 `msgpack:"schemas,omitempty"`
 
 	// Sender and Seq place the request in its member's order. The sender has
 	// seen the outcome of all its requests up to Confirmed.
@@ -93,6 +95,20 @@ func (r *Request) Size() int {
 	return size
 }
 
+// capabilitySchema is that of checking Request.Schemas.
+const capabilitySchema = "schema"
+
+// RequireSchema adds to Schemas. An op on no collection has no version to require.
+func (r *Request) RequireSchema(collection string, version int64) {
+	if collection == "" {
+		return
+	}
+	if r.Schemas == nil {
+		r.Schemas = map[string]int64{}
+	}
+	r.Schemas[collection] = version
+}
+
 // HasSQL reports whether any op is a user's statement.
 func (r *Request) HasSQL() bool {
 	return slices.ContainsFunc(r.Ops, func(op Op) bool { return op.Kind == OpSQL })
@@ -166,7 +182,7 @@ func opKinds() []string {
 }
 
 // Capabilities lists what this build can commit for others.
-func Capabilities() []string { return append(opKinds(), capabilityWhere) }
+func Capabilities() []string { return append(opKinds(), capabilityWhere, capabilitySchema) }
 
 // CommittableBy reports whether a leader with these capabilities understands
 // all of the request.
@@ -176,5 +192,5 @@ func (r *Request) CommittableBy(capabilities []string) bool {
 			return false
 		}
 	}
-	return true
+	return len(r.Schemas) == 0 || slices.Contains(capabilities, capabilitySchema)
 }

@@ -1,0 +1,66 @@
+package adapter
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Schema is a collection's schema version, or 0 if it was never given one.
+func (c *Conn) Schema(collection string) (int64, error) {
+	r, err := c.row(`SELECT schema FROM hostd_collections WHERE name = ?`, collection)
+	if r == nil {
+		return 0, err
+	}
+	return r.int(0), nil
+}
+
+// HasRows reports whether a collection has any row.
+func (c *Conn) HasRows(collection string) (bool, error) {
+	r, err := c.row(`SELECT 1 FROM hostd_rows WHERE collection = ? LIMIT 1`, collection)
+	return r != nil, err
+}
+
+// SchemaMismatch is the refusal of a member whose version is not the stored one.
+func SchemaMismatch(collection string, member, stored int64) error {
+	remedy := "upgrade this program"
+	if member > stored {
+		remedy = "migrate the collection first"
+	}
+	return protocol.Coded(protocol.Conflict, protocol.CodeSchema,
+		"%q is at schema version %d, so a member at version %d cannot write to it: %s", collection, stored, member, remedy)
+}
+
+func (tx *Tx) checkSchemas(schemas map[string]int64) error {
+	if len(schemas) == 0 {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(schemas)) {
+		facts, err := tx.collection(name)
+		if err != nil {
+			return err
+		}
+		if facts.schema != schemas[name] {
+			return SchemaMismatch(name, schemas[name], facts.schema)
+		}
+	}
+	return nil
+}
+
+// SetSchema stores a collection's schema version.
+func (tx *Tx) SetSchema(collection string, version int64) error {
+	clear(tx.collections)
+	return tx.do(`INSERT INTO hostd_collections(name, schema) VALUES(?, ?) ON CONFLICT DO UPDATE SET schema = excluded.schema`, collection, version)
+}
+
+// ApplyPart adds the ops of a request without SQL to the commit under way, with
+// no receipt. After any error the transaction must be rolled back.
+func (tx *Tx) ApplyPart(r *protocol.Request) error {
+	err := tx.checkSchemas(r.Schemas)
+	if err == nil {
+		_, err = tx.applyOps(context.Background(), r.Ops)
+	}
+	return err
+}
