@@ -17,6 +17,9 @@ import (
 type DB struct {
 	member *leader.Member
 	logger *slog.Logger
+	locks  lockSet
+	// published holds the count of the member's messages; a Publish takes it out while it sends.
+	published chan int64
 
 	schemas declaredSchemas
 
@@ -60,12 +63,15 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{member: member, logger: config.Logger}
+	db.published = make(chan int64, 1)
+	db.published <- 0
 	db.life, db.end = context.WithCancel(context.Background())
 	db.close = sync.OnceValue(func() error {
 		db.mu.Lock()
 		db.end()
 		db.mu.Unlock()
 		db.tasks.Wait()
+		defer db.locks.close() // after the commits that they guard
 		return member.Close()
 	})
 	if err := db.startSyncs(ctx, config.syncs); err != nil {

@@ -51,6 +51,7 @@ type frame struct {
 	To    string `msgpack:"to,omitempty"`
 	Body  []byte `msgpack:"body,omitempty"`
 	Hint  bool   `msgpack:"hint,omitempty"`
+	PID   int    `msgpack:"pid,omitempty"`
 }
 
 // hello is the body of the first frame in each direction.
@@ -67,7 +68,7 @@ func (f *frame) encode() []byte {
 }
 
 func (f *frame) message() Message {
-	return Message{Topic: f.Topic, From: f.From, To: f.To, Body: f.Body, Hint: f.Hint}
+	return Message{Topic: f.Topic, From: f.From, To: f.To, Body: f.Body, Hint: f.Hint, PID: f.PID}
 }
 
 func frameOf(m Message) (*frame, error) {

@@ -67,6 +67,8 @@ type Message struct {
 	Body []byte
 	// Hint lets the hub skip the message for a peer that is behind.
 	Hint bool
+	// PID is the process that TopicJoined announces.
+	PID int
 }
 
 // Config sets up a node.

@@ -113,7 +113,7 @@ func (h *Hub) serve(c *conn) {
 		return
 	}
 	defer h.dismiss(s)
-	h.route(&frame{Topic: TopicJoined, From: s.info.ID, Body: []byte(s.info.Name)})
+	h.route(&frame{Topic: TopicJoined, From: s.info.ID, Body: []byte(s.info.Name), PID: s.info.PID})
 	for {
 		f, err := c.receive(maxFrame)
 		if err != nil || h.obey(s, f) != nil {

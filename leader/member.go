@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -63,6 +64,8 @@ type Member struct {
 	feed   feed
 	topics topics
 	offers offers
+	// gathered is the last term in which a broadcast waited for its audience.
+	gathered atomic.Int64
 	// nudge asks the route's goroutine to look at the database; alert tells it
 	// that someone waits for the leader.
 	nudge, alert chan struct{}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -161,7 +160,7 @@ func (m *Member) outwait(ctx context.Context, term adapter.Term) bool {
 			if now, err := m.storedTerm(ctx, term.Role); err != nil || now.Number != term.Number {
 				return false
 			}
-			if missing++; missing > heartbeatTicks || term.Member != m.ID && errors.Is(syscall.Kill(term.PID, 0), syscall.ESRCH) {
+			if missing++; missing > heartbeatTicks || system.Gone(term.PID) {
 				return true
 			}
 		} else {

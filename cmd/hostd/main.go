@@ -26,7 +26,7 @@ func run(args []string) int {
 	if closeErr := errors.Join(a.out.flush(), a.signals.closeAll()); err == nil {
 		err = closeErr
 	}
-	return report(ctx, err)
+	return report(ctx, asWrapper(cmd, err))
 }
 
 // exitCode is an error that carries its own exit code, and perhaps no message.

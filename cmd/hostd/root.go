@@ -52,7 +52,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 				return err
 			}
 			a.started = true
-			return nil
+			return inheritFence(cmd)
 		},
 	}
 	flags := root.PersistentFlags()
@@ -83,6 +83,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.receiptCommand(),
 	)
 	group("Coordinate",
+		a.leadCommand(), a.lockCommand(), a.publishCommand(), a.listenCommand(),
 		a.serveCommand(),
 		a.rpcCommand(),
 	)

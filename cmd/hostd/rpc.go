@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/hostd/hostd"
 )
@@ -36,6 +37,7 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 const (
 	maxOpenCalls = 4096
 	maxOpenReads = 16
+	maxOpenBytes = maxInput + 16<<20
 )
 
 // server is one client's connection.
@@ -49,12 +51,18 @@ type server struct {
 	// open has a token for each call that is yet to be answered, and reads for
 	// each read whose result is in memory.
 	open, reads chan struct{}
-	calls       sync.WaitGroup
+	// openBytes weighs the lines of those calls.
+	openBytes *semaphore.Weighted
+	calls     sync.WaitGroup
+	// input ends with the client's input, and with it the waits for locks.
+	input context.Context
 	// sequence runs, in order, the steps that must keep the client's order.
 	sequence chan func()
 	// written is closed once the commits received so far have their outcomes.
 	// Only the goroutine that dispatches uses it.
 	written <-chan struct{}
+	// published is the same for its messages.
+	published <-chan struct{}
 
 	subscriptions subscriptions
 
@@ -66,11 +74,14 @@ func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Wr
 	none := make(chan struct{})
 	close(none)
 	s := &server{
-		app: a, db: db, out: out, written: none,
+		app: a, db: db, out: out, written: none, published: none, openBytes: semaphore.NewWeighted(maxOpenBytes),
 		open: make(chan struct{}, maxOpenCalls), reads: make(chan struct{}, maxOpenReads), sequence: make(chan func(), maxOpenCalls),
 	}
 	s.ctx, s.quit = context.WithCancelCause(ctx)
 	defer s.quit(nil)
+	input, endInput := context.WithCancel(s.ctx)
+	defer endInput()
+	s.input = input
 	go func() {
 		for step := range s.sequence {
 			step()
@@ -79,6 +90,7 @@ func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Wr
 	ended := make(chan error, 1)
 	go func() { // reading stdin and writing stdout cannot be cancelled
 		err := eachLine(asText(in), s.dispatch)
+		endInput()
 		close(s.sequence)
 		s.calls.Wait()
 		s.subscriptions.finish()
@@ -123,9 +135,10 @@ func eachLine(in io.Reader, handle func([]byte)) error {
 
 func (s *server) dispatch(line []byte) {
 	s.open <- struct{}{}
+	_ = s.openBytes.Acquire(context.Background(), int64(len(line))) // it fails only with its context
 	s.calls.Add(1)
 	c, err := parseCall(line)
-	c.server = s
+	c.server, c.size = s, int64(len(line))
 	if err != nil {
 		c.reply(nil, err)
 	} else if method := rpcMethods[c.Method]; method != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/protocol"
@@ -29,12 +30,16 @@ type call struct {
 	Params  json.RawMessage `json:"params"`
 
 	server *server
+	size   int64
 }
 
 func parseCall(line []byte) (*call, error) {
 	anonymous := &call{ID: json.RawMessage("null")}
 	if line == nil {
 		return anonymous, protocolError(codeBadRequest, "the line is past the limit of 80 MiB")
+	}
+	if !utf8.Valid(line) {
+		return anonymous, protocolError(codeParse, "the line is not valid UTF-8")
 	}
 	var c call
 	err := json.Unmarshal(line, &c)
@@ -86,6 +91,7 @@ func asRPCError(err error) *rpcError {
 func (c *call) reply(result any, err error) {
 	defer c.server.calls.Done()
 	defer func() { <-c.server.open }()
+	defer c.server.openBytes.Release(c.size)
 	type head struct {
 		JSONRPC string          `json:"jsonrpc"`
 		ID      json.RawMessage `json:"id"`
@@ -155,11 +161,16 @@ type deadline struct {
 }
 
 func (d deadline) context(s *server) (context.Context, context.CancelFunc) {
-	const year = int64(365 * 24 * time.Hour / time.Millisecond)
 	if d.TimeoutMs == 0 {
 		return s.app.bounded(s.ctx)
 	}
-	return context.WithTimeout(s.ctx, time.Duration(max(min(d.TimeoutMs, year), -1))*time.Millisecond)
+	return context.WithTimeout(s.ctx, milliseconds(d.TimeoutMs))
+}
+
+// milliseconds cannot overflow.
+func milliseconds(ms int64) time.Duration {
+	const year = int64(365 * 24 * time.Hour / time.Millisecond)
+	return time.Duration(max(min(ms, year), -1)) * time.Millisecond
 }
 
 // write sends a commit in the client's order, and replies with its receipt.

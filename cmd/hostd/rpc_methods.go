@@ -16,6 +16,16 @@ var rpcMethods = map[string]func(*call){
 	"get":         reading(rpcGet),
 	"watch":       ordered(rpcWatch),
 	"unsubscribe": ordered(rpcUnsubscribe),
+	"receipt":     reading(rpcReceipt),
+	"collections": reading(rpcCollections),
+	"meta":        reading(rpcMeta),
+	"changes":     reading(rpcChanges),
+	"lead":        withParams(rpcLead),
+	"renew":       withParams(rpcRenew),
+	"lock":        withParams(rpcLock),
+	"publish":     withParams(rpcPublish),
+	"listen":      withParams(rpcListen),
+	"presence":    withParams(rpcPresence),
 	"status":      reading(rpcStatus),
 
 	"query":     reading(rpcQuery),
@@ -41,12 +51,23 @@ var rpcMethods = map[string]func(*call){
 
 type commitParams struct {
 	deadline
-	Ops []hostd.Op `json:"ops"`
-	ID  string     `json:"id"`
+	Ops   []hostd.Op `json:"ops"`
+	ID    string     `json:"id"`
+	Fence *struct {
+		Role string `json:"role"`
+		Term int64  `json:"term"`
+	} `json:"fence"`
 }
 
 func rpcCommit(c *call, params commitParams) {
+	if fence := params.Fence; fence != nil && (fence.Role == "" || fence.Term < 1) {
+		c.reply(nil, invalid("a fence needs a role and a term of 1 or more"))
+		return
+	}
 	c.write(params.deadline, func(ctx context.Context) *hostd.Pending {
+		if fence := params.Fence; fence != nil {
+			ctx = hostd.WithFence(ctx, c.server.db.Path(), fence.Role, fence.Term)
+		}
 		return c.server.db.Send(ctx, params.Ops, hostd.WithID(params.ID))
 	})
 }

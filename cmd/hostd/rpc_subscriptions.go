@@ -26,6 +26,8 @@ type subscriptions struct {
 type subscription struct {
 	cancel context.CancelCauseFunc
 	done   chan struct{}
+	// renewed is signalled by the method renew.
+	renewed chan struct{}
 }
 
 // subscribed is the part of results, params and notifications that names a subscription.
@@ -38,7 +40,7 @@ type subscribed struct {
 func (c *call) subscribe(result func(subscribed) any, stream func(context.Context, subscribed) error) {
 	s, all := c.server, &c.server.subscriptions
 	ctx, cancel := context.WithCancelCause(s.ctx)
-	sub := &subscription{cancel, make(chan struct{})}
+	sub := &subscription{cancel, make(chan struct{}), make(chan struct{}, 1)}
 	all.mu.Lock()
 	if all.running == nil {
 		all.running = map[int64]*subscription{}
@@ -69,6 +71,20 @@ func (all *subscriptions) take(id int64) *subscription {
 	return sub
 }
 
+// renewals is nil for a subscription that has ended.
+func (all *subscriptions) renewals(id subscribed) chan struct{} {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if sub := all.running[id.Subscription]; sub != nil {
+		return sub.renewed
+	}
+	return nil
+}
+
+func (id subscribed) missing() error {
+	return &hostd.Error{Kind: "not_found", Message: "there is no subscription " + itoa(id.Subscription)}
+}
+
 func (all *subscriptions) finish() {
 	all.mu.Lock()
 	running := slices.Collect(maps.Values(all.running))
@@ -85,7 +101,7 @@ func (all *subscriptions) finish() {
 func rpcUnsubscribe(c *call, params subscribed) {
 	sub := c.server.subscriptions.take(params.Subscription)
 	if sub == nil {
-		c.reply(nil, &hostd.Error{Kind: "not_found", Message: "there is no subscription " + itoa(params.Subscription)})
+		c.reply(nil, params.missing())
 		return
 	}
 	sub.cancel(errUnsubscribed)
