@@ -80,8 +80,8 @@ func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) 
 	return s, steps, err
 }
 
-// KeysToDelete returns the keys that the filter of a delete matches.
-func (tx *Tx) KeysToDelete(op *protocol.Op) (keys []string, err error) {
+// keysToDelete returns the keys that the filter of a delete matches.
+func (tx *Tx) keysToDelete(op *protocol.Op) (keys []string, err error) {
 	filter, err := op.Filter()
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (tx *Tx) KeysToDelete(op *protocol.Op) (keys []string, err error) {
 
 // deleteWhere returns how many rows it removed. Watchers hear of each.
 func (tx *Tx) deleteWhere(op *protocol.Op) (json.RawMessage, error) {
-	keys, err := tx.KeysToDelete(op)
+	keys, err := tx.keysToDelete(op)
 	for i := 0; i < len(keys) && err == nil; i++ {
 		err = tx.DeleteRow(op.Collection, keys[i])
 	}

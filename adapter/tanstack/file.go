@@ -3,10 +3,12 @@
 package tanstack
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"net/url"
 	"os"
@@ -27,6 +29,10 @@ var (
 type File struct {
 	db *sql.DB
 	tx *sql.Tx
+
+	path string
+	// atRest is the file as it was opened, if it is read without locks.
+	atRest fs.FileInfo
 }
 
 // Collection is one of a [File]'s collections.
@@ -47,18 +53,29 @@ type Row struct {
 // Open opens the file read-only. Reading ends when ctx does.
 func Open(ctx context.Context, path string) (*File, error) {
 	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(path); err != nil {
-		return nil, err
-	}
-	db, err := sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro"}).String())
+	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{db: db}
-	if f.tx, err = db.BeginTx(ctx, nil); err == nil {
+	if info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory, %w", path, ErrFormat)
+	}
+	// Even to read a file in WAL mode SQLite creates two more beside it, and leaves
+	// them there. A file that nobody is writing can do without, and without locks.
+	f, settings := &File{path: path}, "mode=ro"
+	if !exists(path+"-wal") && !exists(path+"-journal") {
+		f.atRest, settings = info, "mode=ro&immutable=1"
+	}
+	if f.db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String()); err != nil {
+		return nil, err
+	}
+	if f.tx, err = f.db.BeginTx(ctx, nil); err == nil {
 		_, err = f.Collections(ctx)
 	}
 	if err != nil {
@@ -69,6 +86,23 @@ func Open(ctx context.Context, path string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return f, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// checkAtRest fails if a file that is read without locks has been written meanwhile.
+func (f *File) checkAtRest() error {
+	if f.atRest == nil {
+		return nil
+	}
+	now, err := os.Stat(f.path)
+	if err == nil && (now.Size() != f.atRest.Size() || !now.ModTime().Equal(f.atRest.ModTime())) {
+		return fmt.Errorf("%s changed while it was read: try again", f.path)
+	}
+	return err
 }
 
 // Close releases the file.
@@ -166,7 +200,7 @@ func (f *File) read(ctx context.Context, c Collection, statement string, args ..
 				return
 			}
 		}
-		if err := rows.Err(); err != nil {
+		if err := cmp.Or(f.checkAtRest(), rows.Err()); err != nil {
 			fail(err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,6 +28,7 @@ func write(t *testing.T, rows string) string {
 	path := filepath.Join(t.TempDir(), "a.sqlite")
 	db := must(sql.Open("sqlite3", path))
 	must(db.Exec(strings.ReplaceAll(`
+		PRAGMA journal_mode = WAL;
 		CREATE TABLE collection_registry (collection_id TEXT PRIMARY KEY, table_name TEXT);
 		CREATE TABLE collection_metadata (collection_id TEXT, key TEXT, value TEXT);
 		CREATE TABLE "c_""1" (key TEXT PRIMARY KEY, value TEXT NOT NULL, metadata TEXT);
@@ -72,6 +74,25 @@ func TestRowsAndMetadataBecomePlainJSONAndTheFileIsUntouched(t *testing.T) {
 	}
 	if !bytes.Equal(before, must(os.ReadFile(path))) {
 		t.Error("the file changed")
+	}
+	if files := must(os.ReadDir(filepath.Dir(path))); len(files) != 1 {
+		t.Errorf("the directory now holds %v", files)
+	}
+}
+
+func TestFileInUseIsReadWithItsWALAndOneWrittenMeanwhileIsRefused(t *testing.T) {
+	path := write(t, `('s:a', '{}', NULL)`)
+	early, c := open(t, path)
+	app := must(sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path}).String()))
+	defer app.Close()
+	must(app.Exec(`INSERT INTO "c_""1" VALUES ('s:b', '"' || hex(zeroblob(9000)) || '"', NULL)`))
+	late, _ := open(t, path)
+	if got := must(dump(late.Rows(t.Context(), c, false))); !strings.Contains(got, `"b"`) {
+		t.Errorf("got %s", got)
+	}
+	must(app.Exec(`PRAGMA wal_checkpoint`))
+	if _, err := dump(early.Rows(t.Context(), c, true)); err == nil || !strings.Contains(err.Error(), "changed while") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
@@ -111,6 +112,8 @@ func (r *Reader) fault(err error) error {
 			err = errors.New("the input ends before the JSON is complete")
 		case errors.Is(err, jsontext.ErrDuplicateName):
 			err = fmt.Errorf("the key %.80q stands twice in one object", syntax.JSONPointer.LastToken())
+		case r.input.startsWith("NaN", "Infinity", "-Infinity"):
+			err = fmt.Errorf("JSON has no NaN or Infinity, on line %d: write null or text", r.input.line)
 		case r.input.line > line:
 			err = fmt.Errorf("the record that starts here is not valid JSON: %w, on line %d", err, r.input.line)
 		default:
@@ -154,6 +157,10 @@ func (in *input) advance(offset int64) {
 		in.line += bytes.Count(in.ahead.Next(int(offset-in.offset)), []byte("\n"))
 		in.offset = offset
 	}
+}
+
+func (in *input) startsWith(words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return bytes.HasPrefix(in.ahead.Bytes(), []byte(word)) })
 }
 
 // recordLine is the line of the next thing that is no separator.

@@ -63,6 +63,8 @@ func TestBadRecordIsNamedByItsLine(t *testing.T) {
 		{"[\n{\"k\":1}\n", "line 2: the input ends"},
 		{`{"k":""}`, "line 1: the key has 0 bytes"},
 		{`{"k":1,"a":` + strings.Repeat("[", 256) + strings.Repeat("]", 256) + "}", "line 1: the document nests deeper"},
+		{`{"k":NaN}`, "line 1: JSON has no NaN"},
+		{`{"k":-Infinity}`, "line 1: JSON has no NaN"},
 		{"id,name\n1,a\n", "convert CSV"},
 		{"\"id\";\"name\"\n", "convert CSV"},
 	} {
