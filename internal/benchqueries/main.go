@@ -1,0 +1,153 @@
+// Command benchqueries measures how queries, import and export scale. Run it
+// through scripts/bench-queries. It exits with 1 if a target is missed.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/hostd/hostd/internal/records"
+)
+
+const (
+	copies    = 10
+	maxMemory = 100e6
+	// linear allows for b-trees that are a level deeper, and for noise.
+	linear   = 1.5 * copies
+	constant = 2
+)
+
+// measure is one cost, at the data's size and at ten times that.
+type measure struct {
+	name     string
+	maxRatio float64 // 0 where there is no target
+	took     [2]time.Duration
+	memory   [2]int64 // peak resident bytes of a command
+}
+
+func main() {
+	if len(os.Args) != 4 {
+		log.Fatal("usage: benchqueries HOSTD CITIES.JSON DIRECTORY")
+	}
+	measures, err := run(context.Background(), os.Args[1], os.Args[2], os.Args[3])
+	if err != nil {
+		log.Fatal(err)
+	}
+	if !report(measures) {
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
+	var inputs, databases [2]string
+	for size, n := range []int{1, copies} {
+		inputs[size], databases[size] = filepath.Join(dir, fmt.Sprint(n, ".jsonl")), filepath.Join(dir, fmt.Sprint(n, ".db"))
+		rows, err := repeat(cities, inputs[size], n)
+		if err != nil {
+			return nil, err
+		}
+		fmt.Printf("%d×: %d rows\n", n, rows)
+	}
+	var measures []measure
+	for _, step := range []struct {
+		name     string
+		maxRatio float64
+		args     []string
+	}{
+		{"import", linear, []string{"import", "cities"}},
+		{"export", linear, []string{"export", "cities"}},
+		{"scan, every row", linear, []string{"query", "cities"}},
+		{"scan with a filter", linear, []string{"query", "cities", "--where", "country = 'NO' and name ilike '%vik%'"}},
+		{"build the index (country)", 0, []string{"index", "add", "cities", "country", "--timeout", "5m"}},
+		{"build the index (name)", 0, []string{"index", "add", "cities", "name", "--timeout", "5m"}},
+	} {
+		m := measure{name: step.name, maxRatio: step.maxRatio}
+		for size := range databases {
+			cmd := exec.CommandContext(ctx, hostd, append(step.args, "--db", databases[size])...)
+			if step.name == "import" {
+				cmd.Args = append(cmd.Args, inputs[size])
+			}
+			if err := m.command(size, cmd); err != nil {
+				return nil, err
+			}
+		}
+		measures = append(measures, m)
+	}
+	latencies, err := measureLatencies(ctx, databases)
+	return append(measures, latencies...), err
+}
+
+// repeat writes n copies of the records as JSON Lines.
+func repeat(from, to string, n int) (rows int, err error) {
+	in, err := os.Open(from)
+	if err != nil {
+		return 0, err
+	}
+	defer in.Close()
+	out, err := os.Create(to)
+	if err != nil {
+		return 0, err
+	}
+	w := bufio.NewWriter(out)
+	for range n {
+		for r := records.NewReader(io.NewSectionReader(in, 0, 1<<62), ""); ; rows++ {
+			record, err := r.Next()
+			if errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return 0, errors.Join(err, out.Close())
+			}
+			_, _ = w.Write(append(record.Value, '\n')) // Flush has the error
+		}
+	}
+	return rows, errors.Join(w.Flush(), out.Close())
+}
+
+func (m *measure) command(size int, cmd *exec.Cmd) error {
+	cmd.Stderr = os.Stderr
+	start := time.Now()
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", cmd, err)
+	}
+	m.took[size], m.memory[size] = time.Since(start), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS != "darwin" {
+		m.memory[size] *= 1024
+	}
+	return nil
+}
+
+func report(measures []measure) (met bool) {
+	met = true
+	fmt.Printf("\n| | 1× | %d× | ratio | peak memory | target |\n|---|---|---|---|---|---|\n", copies)
+	for _, m := range measures {
+		ratio, memory, target := float64(m.took[1])/float64(m.took[0]), "", "none"
+		if m.memory[0] > 0 {
+			memory = fmt.Sprintf("%d MB, %d MB", m.memory[0]/1e6, m.memory[1]/1e6)
+		}
+		if m.maxRatio > 0 {
+			target = fmt.Sprintf("ratio ≤ %g: met", m.maxRatio)
+			if ratio > m.maxRatio || max(m.memory[0], m.memory[1]) >= maxMemory {
+				target, met = fmt.Sprintf("ratio ≤ %g, under 100 MB: MISSED", m.maxRatio), false
+			}
+		}
+		fmt.Printf("| %s | %s | %s | %.1f | %s | %s |\n", m.name, brief(m.took[0]), brief(m.took[1]), ratio, memory, target)
+	}
+	return met
+}
+
+func brief(d time.Duration) string {
+	if d < 100*time.Millisecond {
+		return fmt.Sprintf("%.2f ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.2f s", d.Seconds())
+}
