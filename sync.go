@@ -176,7 +176,7 @@ const syncRolePrefix = "sync:"
 func (db *DB) runSync(ctx context.Context, config SyncConfig) error {
 	defer db.announceSync()
 	role := syncRolePrefix + config.Scope
-	return db.hold(ctx, role, func(ctx context.Context, term int64) error {
+	return protocol.Typed(db.hold(ctx, role, func(ctx context.Context, term int64) error {
 		fence := protocol.Fence{Role: role, Term: term}
 		changed, stop := db.syncNews()
 		defer stop()
@@ -185,5 +185,5 @@ func (db *DB) runSync(ctx context.Context, config SyncConfig) error {
 			Store: &replica.Store{Name: config.Scope, File: db.member.File, Writer: db.member.Writer, Fence: fence, Announce: db.announceSync},
 		}
 		return engine.Run(ctx)
-	})
+	}))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/ipcbus"
 )
 
@@ -44,7 +45,7 @@ const (
 	SyncClosed       = protocol.SyncClosed       // nobody syncs the scope
 )
 
-// scopes returns the stored scopes. What an owner reported last is not believed once it has gone.
+// scopes returns the stored scopes. What an owner reported last is not believed once it has gone or is stopped.
 func (db *DB) scopes(ctx context.Context) ([]protocol.Scope, error) {
 	scopes, err := read(ctx, db, func(c *adapter.Conn) ([]protocol.Scope, error) { return c.Scopes(ctx) })
 	if len(scopes) == 0 || err != nil {
@@ -53,7 +54,9 @@ func (db *DB) scopes(ctx context.Context) ([]protocol.Scope, error) {
 	holders, err := db.member.Holders(ctx)
 	for i := range scopes {
 		s := &scopes[i]
-		held := slices.IndexFunc(holders, func(term adapter.Term) bool { return term.Role == syncRolePrefix+s.Scope })
+		held := slices.IndexFunc(holders, func(term adapter.Term) bool {
+			return term.Role == syncRolePrefix+s.Scope && !system.Describe(term.PID).Stopped
+		})
 		switch {
 		case held >= 0 && (holders[held].Number != s.Term || s.State == SyncClosed):
 			s.State, s.Loaded, s.Total = SyncConnecting, 0, 0

@@ -57,7 +57,7 @@ func (e *Engine) Run(ctx context.Context) error {
 			err = e.listen(ctx)
 		}
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return protocol.AsError(ctx.Err())
 		}
 		if errors.Is(err, errFenced) || errors.Is(err, errUnbound) || errors.Is(err, errReplaced) {
 			return err

@@ -3,6 +3,7 @@ package replica_test
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -118,9 +119,13 @@ func TestDeletingManyRowsSparesThoseThatOthersAddedMeanwhile(t *testing.T) {
 	m.commit(put("a", `{"n":1}`), put("b", `{"n":2}`), put("c", `{"n":3}`))
 	m.once(server.URL())
 	server.Exec(t, `SELECT hostd.put('default', 'c', 'new', '{"n":1}')`)
+	m.commit(hostd.DeleteWhere("c", "n = 1"))
+	m.once(server.URL())
+	same(t, serverRows(t, server), `b={"n":2} c={"n":3} new={"n":1}`)
+	server.Exec(t, `SELECT hostd.put('default', 'c', 'newer', '{"n":1}')`)
 	m.commit(hostd.Truncate("c"), put("b", `{}`))
 	m.once(server.URL())
-	same(t, m.rows(), `b={} new={"n":1}`)
+	same(t, m.rows(), `b={} newer={"n":1}`)
 	same(t, serverRows(t, server), m.rows())
 }
 
@@ -164,4 +169,11 @@ func TestWaitingNamesWhatHoldsItUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(t, m.WaitLive(t.Context(), "unknown"), "not_found")
+}
+
+func TestAProgramThatDoesNotSyncLinksNoPgx(t *testing.T) {
+	deps := string(must(exec.Command("go", "list", "-deps", "../..").Output()))
+	if !strings.Contains(deps, "internal/replica") || strings.Contains(deps, "jackc") {
+		t.Fatalf("package hostd depends on:\n%s", deps)
+	}
 }

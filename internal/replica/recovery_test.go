@@ -218,3 +218,39 @@ func TestTheOutboxNeverGoesToAnotherUpstreamOrSchema(t *testing.T) {
 	m.once(other.URL())
 	same(t, serverRows(t, other), "k={}")
 }
+
+func TestAUniqueIndexKeepsAsideOnlyWhatReallyClashes(t *testing.T) {
+	server := pgtest.Parallel(t)
+	m := synced(t, server.URL())
+	m.commit(hostd.AddIndex("c", hostd.Index{Fields: "u", Unique: true}), put("a", `{"u":1}`), put("b", `{"u":2}`))
+	m.once(server.URL())
+	server.Exec(t, `SELECT hostd.put('default', 'c', 'a', '{"u":2}'), hostd.put('default', 'c', 'b', '{"u":1}')`)
+	same(t, m.once(server.URL()).KeptAside, 0)
+	server.Exec(t, `SELECT hostd.put('default', 'c', 'c', '{"u":1}')`)
+	same(t, m.once(server.URL()).KeptAside, 1)
+	same(t, m.rows(), `a={"u":2} b={"u":1}`)
+	m.commit(hostd.Delete("c", "b"))
+	same(t, m.once(server.URL()).KeptAside, 0)
+	same(t, m.rows(), `a={"u":2} c={"u":1}`)
+}
+
+func TestADeposedOwnerThatThawsPutsNothingOldBack(t *testing.T) {
+	server := pgtest.Parallel(t)
+	m := synced(t, server.URL())
+	frozen := m.group.Spawn(syncing(server.URL()))
+	check(t, m.SyncNow(t.Context(), hostd.DefaultScope))
+	// Holding the write lock makes sure that it is not stopped inside a transaction.
+	conn := must(m.file().Conn(t.Context()))
+	must(conn.ExecContext(t.Context(), "BEGIN IMMEDIATE"))
+	server.Exec(t, `SELECT hostd.put('default', 'c', 'k', '{"n":1}')`)
+	frozen.Stop()
+	m.awaitState(hostd.SyncClosed)
+	must(conn.ExecContext(t.Context(), "UPDATE hostd_terms SET term = term + 1, member = '' WHERE role = 'sync:default'; COMMIT")) // the lease is over
+	check(t, conn.Close())
+	version := m.commit(hostd.Incr("c", "k", "n", 1)).Version
+	m.once(server.URL())
+	frozen.Continue()
+	check(t, m.SyncNow(t.Context(), hostd.DefaultScope))
+	same(t, m.rows(), `k={"n":2}`)
+	same(t, len(collect(m.Changes(t.Context(), version))), 1)
+}
