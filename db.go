@@ -2,6 +2,7 @@ package hostd
 
 import (
 	"context"
+	"database/sql"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -22,6 +23,9 @@ type DB struct {
 	published chan int64
 
 	schemas declaredSchemas
+
+	sql     func() *sql.DB
+	sqlHook adapter.Hook
 
 	// life ends when Close is called, which then waits for tasks before it
 	// closes the member, so that they can still commit as they finish.
@@ -66,6 +70,7 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 	db.published = make(chan int64, 1)
 	db.published <- 0
 	db.life, db.end = context.WithCancel(context.Background())
+	db.sql, db.sqlHook = sync.OnceValue(func() *sql.DB { return db.newPool(config.Config) }), config.Hook
 	db.close = sync.OnceValue(func() error {
 		db.mu.Lock()
 		db.end()

@@ -78,6 +78,7 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 // applyOps returns the ops' results as a JSON list, or "" if none has any.
 func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
+	size := 0
 	for i := range ops {
 		result, err := tx.applyOp(ctx, &ops[i])
 		if sqliteCode(err) == sqlite3.ErrConstraint {
@@ -87,6 +88,9 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 			return "", protocol.InOp(i, len(ops), err)
 		} else if err != nil {
 			return "", err
+		}
+		if size += len(result); size > maxResults && ops[i].Kind == protocol.OpSQL {
+			return "", errLongResults
 		}
 		if result != nil {
 			if results == nil {

@@ -24,6 +24,8 @@ type Conn struct {
 	statements map[string]*sqlite3.SQLiteStmt
 	cursors    map[driver.Rows]struct{}
 	args       []driver.NamedValue
+	// user is set on a connection that runs users' statements.
+	user *userSQL
 	// canCall says that the function behind filters is registered.
 	canCall bool
 }
@@ -195,6 +197,9 @@ func (c *Conn) Close() error {
 	}
 	for _, s := range c.statements {
 		_ = s.Close()
+	}
+	if c.user != nil {
+		c.user.close()
 	}
 	err := c.db.Close()
 	c.db = nil

@@ -34,6 +34,8 @@ func (f *File) Explain(err error) *protocol.Error {
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
 	case e.Code == sqlite3.ErrFull, e.SystemErrno == syscall.ENOSPC, e.SystemErrno == syscall.EDQUOT:
 		return protocol.Errorf(protocol.Failed, "the disk that holds %s is full: free some space and try again", f.path)
+	case e.Code == sqlite3.ErrConstraint: // a deferred one, at COMMIT
+		return protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
 	case e.Code == sqlite3.ErrCorrupt:
 		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
 	case e.Code == sqlite3.ErrReadonly, e.Code == sqlite3.ErrCantOpen:

@@ -161,17 +161,20 @@ func (f *File) Read(ctx context.Context, read func(*Conn) error) error {
 // Snapshot runs read, for as long as it takes, on the database as it was at
 // one version. The WAL cannot shrink meanwhile.
 func (f *File) Snapshot(ctx context.Context, read func(c *Conn, version int64) error) error {
-	return f.retry(ctx, func(c *Conn) error {
-		if err := c.do(`BEGIN`); err != nil {
-			return err
-		}
-		defer func() { _ = c.do(`ROLLBACK`) }() // fails only if an interrupt has done it already
-		version, err := c.Version()
-		if err != nil {
-			return err
-		}
-		return read(c, version)
-	})
+	return f.retry(ctx, func(c *Conn) error { return c.Snapshot(read) })
+}
+
+// Snapshot runs read in a transaction that only reads. Its error may be Busy.
+func (c *Conn) Snapshot(read func(c *Conn, version int64) error) error {
+	if err := c.do(`BEGIN`); err != nil {
+		return err
+	}
+	defer func() { _ = c.do(`ROLLBACK`) }() // fails only if an interrupt has done it already
+	version, err := c.Version()
+	if err != nil {
+		return err
+	}
+	return read(c, version)
 }
 
 func (f *File) retry(ctx context.Context, read func(*Conn) error) error {

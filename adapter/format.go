@@ -50,12 +50,20 @@ func SQLiteVersion() string {
 	return version
 }
 
-// Load reads the format and the identity. With needWAL it also insists that
-// the file is ready for writers.
-func (f *File) Load(ctx context.Context, needWAL bool) error {
+// CheckSQLite refuses a SQLite that is too old, as a system's own may be.
+func CheckSQLite() error {
 	const walResetFix = 3_051_003
 	if version, number, _ := sqlite3.Version(); number < walResetFix {
 		return protocol.Errorf(protocol.Failed, "SQLite %s can corrupt a WAL that several processes write: build without the libsqlite3 tag, or against 3.51.3 or later", version)
+	}
+	return nil
+}
+
+// Load reads the format and the identity. With needWAL it also insists that
+// the file is ready for writers.
+func (f *File) Load(ctx context.Context, needWAL bool) error {
+	if err := CheckSQLite(); err != nil {
+		return err
 	}
 	if f.Empty() {
 		return ErrNotReady

@@ -18,6 +18,8 @@ type Tx struct {
 	*Conn
 	// LeaderTerm is the stored term of the leadership.
 	LeaderTerm int64
+	// UserTables says that the file has other tables than hostd's.
+	UserTables bool
 
 	settings Settings
 	// start and head are the log's end when the transaction began, and now.
@@ -42,6 +44,9 @@ func (c *Conn) Begin() (*Tx, error) {
 	}
 	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
 		return nil, err
+	}
+	if c.user != nil {
+		c.user.written = nil
 	}
 	tx := &Tx{Conn: c}
 	if err := tx.readHead(); err != nil {
@@ -68,7 +73,8 @@ func (tx *Tx) readHead() error {
 		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
 		(SELECT max(version) FROM hostd_log),
 		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1),
-		EXISTS (SELECT 1 FROM hostd_scopes)
+		EXISTS (SELECT 1 FROM hostd_scopes),
+		EXISTS(SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT BETWEEN 'hostd_' AND 'hostd~')
 		FROM hostd_info`)
 	if err == nil {
 		err = tx.file.checkFormat(r)
@@ -81,7 +87,7 @@ func (tx *Tx) readHead() error {
 		return tx.file.Check()
 	}
 	tx.settings = Settings{r.text(2), r.int(3), r.int(4), time.Duration(r.int(5)) * time.Millisecond}
-	tx.LeaderTerm, tx.syncs = r.int(6), r.int(9) != 0
+	tx.LeaderTerm, tx.syncs, tx.UserTables = r.int(6), r.int(9) != 0, r.int(10) != 0
 	tx.start = position{r.int(7), r.int(8)}
 	tx.head = tx.start
 	return nil

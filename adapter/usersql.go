@@ -2,19 +2,126 @@ package adapter
 
 import (
 	"context"
+	"database/sql/driver"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
 
 	"github.com/mattn/go-sqlite3"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqltext"
 )
 
-func (tx *Tx) runSQL(context.Context, *protocol.Op) (json.RawMessage, error) {
-	return nil, protocol.Errorf(protocol.Invalid, "this build cannot run the sql op")
+// maxResults bounds the rows that one commit returns, as JSON: its receipt stores them.
+const maxResults = 4 << 20
+
+var errLongResults = protocol.Errorf(protocol.Invalid, "the rows that the commit returns are past the limit of 4 MiB: return less, and read the rest with a query")
+
+// runSQL is the sql op. Its result is {"changes":N}, with "rows" if the statement has columns.
+func (tx *Tx) runSQL(ctx context.Context, op *protocol.Op) (json.RawMessage, error) {
+	if sqltext.Verb(op.SQL) == "PRAGMA" {
+		return nil, protocol.Errorf(protocol.Invalid, "a PRAGMA cannot be part of a commit")
+	}
+	s, args, err := tx.PrepareJSON(op.SQL, op.Args)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Release()
+	var list []byte
+	effect, err := s.Run(ctx, args, func(rows Rows) error {
+		columns := rows.AsStored()
+		if len(columns) > 0 {
+			list = []byte(`,"rows":[`)
+		}
+		return rows.Each(func(row []driver.Value) error {
+			if list[len(list)-1] != '[' {
+				list = append(list, ',')
+			}
+			if list = protocol.AppendSQLRow(list, columns, row); len(list) > maxResults {
+				return errLongResults
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, UserError(err)
+	}
+	tx.noteTables()
+	if list != nil {
+		list = append(list, ']')
+	}
+	return fmt.Appendf(nil, `{"changes":%d%s}`, effect.changes, list), nil
 }
 
-// Hook prepares a connection that runs users' SQL.
-type Hook func(*sqlite3.SQLiteConn) error
+// PrepareJSON compiles one statement, and decodes the arguments that it takes.
+func (c *Conn) PrepareJSON(text string, encoded []json.RawMessage) (*Statement, []driver.NamedValue, error) {
+	statements := sqltext.Split(text)
+	if len(statements) != 1 {
+		return nil, nil, protocol.Errorf(protocol.Invalid, "the SQL holds %d statements, and must hold one: give each its own op", len(statements))
+	}
+	values := make([]driver.Value, len(encoded))
+	for i := range encoded {
+		var err error
+		if values[i], err = protocol.SQLValue(encoded[i]); err != nil {
+			return nil, nil, err
+		}
+	}
+	s, err := c.Prepare(statements[0])
+	if err != nil {
+		return nil, nil, UserError(err)
+	}
+	if want := s.Inputs(); want != len(values) {
+		s.Release()
+		return nil, nil, protocol.Errorf(protocol.Invalid, "the statement takes %d arguments, and got %d", want, len(values))
+	}
+	return s, bind(nil, values), nil
+}
 
-// ConnectSQL opens a connection for users' SQL.
-func (f *File) ConnectSQL(Hook) (*Conn, error) { return f.Connect() }
+// UserError gives a kind to the errors that are a statement's own fault.
+func UserError(err error) error {
+	switch sqliteCode(err) {
+	case sqlite3.ErrError, sqlite3.ErrAuth, sqlite3.ErrRange, sqlite3.ErrMismatch, sqlite3.ErrTooBig:
+		return protocol.Errorf(protocol.Invalid, "SQL: %s", err)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return protocol.Errorf(protocol.Timeout, "the statement was still running at its deadline")
+	}
+	return err
+}
+
+// AsStored has values read as SQLite holds them, and returns distinct names for
+// the columns. The driver would go by declared types, and turn a date that it
+// cannot parse into the zero time.
+func (r Rows) AsStored() []string {
+	clear(r.DeclTypes()) // the driver's own slice
+	names := slices.Clone(r.Columns())
+	taken := make(map[string]bool, len(names))
+	for i, name := range names {
+		for n := 2; taken[names[i]]; n++ {
+			names[i] = name + ":" + strconv.Itoa(n)
+		}
+		taken[names[i]] = true
+	}
+	return names
+}
+
+// DataVersion changes when another connection has committed.
+func (c *Conn) DataVersion() (int64, error) {
+	r, err := c.row(`PRAGMA data_version`)
+	if err != nil {
+		return 0, err
+	}
+	return r.int(0), nil
+}
+
+// WALFrames is the length of the WAL, which every write of any client changes.
+func (c *Conn) WALFrames() (int64, error) {
+	r, err := c.row(`PRAGMA wal_checkpoint(NOOP)`)
+	if err != nil {
+		return 0, err
+	}
+	return r.int(1), nil
+}

@@ -42,7 +42,7 @@ func (m *Member) send(ctx context.Context, r *protocol.Request, commitLocally fu
 	if m.config.Stance == Reading {
 		return Refused(protocol.Errorf(protocol.Invalid, "the database was opened read-only"))
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), m.Writer.CheckNotNested(ctx)); err != nil {
 		return Refused(err)
 	}
 	c := &Call{member: m, ctx: ctx, deadline: adapter.Deadline(ctx), request: r, size: r.Size(), done: make(chan struct{})}

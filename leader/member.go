@@ -97,7 +97,7 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	m.queue.init()
 	m.Writer = writer.New(m.File, m.Dir, writer.Config{
 		Done:       m.committed,
-		ConnectSQL: func() (*adapter.Conn, error) { return m.File.ConnectSQL(config.Hook) },
+		ConnectSQL: func() (*adapter.Conn, error) { return m.File.ConnectSQL(config.Hook, true) },
 	})
 	if err := m.load(ctx); err != nil {
 		return nil, protocol.AsError(errors.Join(err, m.Close()))
@@ -126,7 +126,7 @@ func (m *Member) load(ctx context.Context) error {
 			return protocol.Errorf(protocol.NotFound, "%s has no hostd tables yet: the first write adds them", m.File.Path())
 		}
 		if err = m.File.CheckWritable(); err == nil {
-			err = m.Writer.Create(ctx)
+			err = m.Writer.Locked(ctx, m.File.Create)
 		}
 		if err == nil {
 			err = m.File.Load(ctx, true)

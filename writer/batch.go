@@ -46,7 +46,7 @@ func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []prot
 			return nil, nil, err
 		}
 	}
-	entries, err := tx.Commit()
+	entries, err := w.finish(tx)
 	return answers, entries, err
 }
 

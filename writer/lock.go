@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -76,6 +77,9 @@ func (w *Writer) tryLock(start func() error) bool {
 }
 
 func (w *Writer) unlock() {
+	if o := w.opener.Swap(nil); o != nil {
+		close(o.ended)
+	}
 	w.flock.release()
 	<-w.mutex
 }
@@ -122,15 +126,24 @@ func (w *Writer) Hold(ctx context.Context) (release func(), err error) {
 	}
 }
 
-// Create makes the file ready for hostd, under the writer lock.
-func (w *Writer) Create(ctx context.Context) error {
+// Locked runs write, which makes its own transaction, under the writer lock. It
+// runs it again while its error is Busy.
+func (w *Writer) Locked(ctx context.Context, write func() error) error {
+	err := w.lockFor(ctx, write)
+	if err == nil {
+		w.unlock()
+	}
+	return err
+}
+
+// lockFor is lock for a caller of the member's own, with its default deadline.
+func (w *Writer) lockFor(ctx context.Context, start func() error) error {
+	if err := cmp.Or(ctx.Err(), w.CheckNotNested(ctx)); err != nil {
+		return protocol.AsError(err)
+	}
 	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
 	defer cancel()
-	if err := w.lock(ctx, w.file.Create); err != nil {
-		return err
-	}
-	w.unlock()
-	return nil
+	return w.lock(ctx, start)
 }
 
 // Update runs change in a transaction of its own, under the writer lock, and
@@ -162,10 +175,8 @@ type Turn struct {
 // Begin starts a transaction on conn, or on the writer's own if that is nil.
 // ctx bounds only the wait for the lock.
 func (w *Writer) Begin(ctx context.Context, conn *adapter.Conn) (*Turn, error) {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
-	defer cancel()
 	turn := &Turn{writer: w}
-	if err := w.lock(ctx, func() (err error) {
+	if err := w.lockFor(ctx, func() (err error) {
 		if conn == nil {
 			turn.Tx, err = w.begin(false)
 		} else {
@@ -182,7 +193,7 @@ func (w *Writer) Begin(ctx context.Context, conn *adapter.Conn) (*Turn, error) {
 func (t *Turn) Commit() error {
 	w := t.writer
 	t.writer = nil
-	entries, err := t.Tx.Commit()
+	entries, err := w.finish(t.Tx)
 	w.unlock()
 	if len(entries) > 0 {
 		w.config.Done(nil, entries)

@@ -10,9 +10,11 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 )
@@ -55,6 +57,8 @@ type Writer struct {
 	conn, sqlConn *adapter.Conn
 	wake, closed  chan struct{}
 	running       sync.WaitGroup
+
+	opener atomic.Pointer[opener]
 
 	// batch is held from when jobs leave the queue until they are answered.
 	batch sync.Mutex
@@ -144,6 +148,7 @@ func (w *Writer) step() bool {
 	w.interrupt = cancel
 	w.mu.Unlock()
 
+	crash.At(crash.BeforeBegin)
 	var tx *adapter.Tx
 	err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err })
 	if err == nil {

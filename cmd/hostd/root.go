@@ -73,6 +73,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.putCommand(), a.insertCommand(), a.patchCommand(), a.incrCommand(),
 		a.deleteCommand(),
 		a.commitCommand(),
+		a.sqlCommand(),
 		a.importCommand(), a.importTanStackCommand(),
 	)
 	group("Read",
@@ -95,6 +96,8 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.statusCommand(),
 		a.indexCommand(), a.schemaCommand(),
 		a.settingsCommand(),
+		a.doctorCommand(),
+		a.backupCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -28,6 +28,10 @@ var rpcMethods = map[string]func(*call){
 	"presence":    withParams(rpcPresence),
 	"status":      reading(rpcStatus),
 
+	"sql":       withParams(rpcSQL),
+	"sqlStream": ordered(rpcSQLStream),
+	"liveSql":   ordered(rpcLiveSQL),
+
 	"query":     reading(rpcQuery),
 	"count":     reading(rpcCount),
 	"explain":   reading(rpcExplain),

@@ -8,6 +8,7 @@ type Point string
 // The points, in the order a request meets them, and that of an election.
 const (
 	RequestReceived Point = "request-received"
+	BeforeBegin     Point = "before-begin"
 	BeforeCommit    Point = "before-commit"
 	AfterCommit     Point = "after-commit"
 	AfterReply      Point = "after-reply"

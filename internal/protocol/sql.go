@@ -127,3 +127,33 @@ func appendReal(dst []byte, v float64) []byte {
 	}
 	return append(dst, text...)
 }
+
+// AppendSQLRow appends a row as a JSON object of its columns.
+func AppendSQLRow(dst []byte, columns []string, values []driver.Value) []byte {
+	dst = append(dst, '{')
+	for i, name := range columns {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = AppendSQLValue(append(AppendString(dst, name), ':'), values[i])
+	}
+	return append(dst, '}')
+}
+
+// SQLArgs encodes arguments of the types that database/sql takes. A
+// json.RawMessage is an argument that is encoded already.
+func SQLArgs(args []any) ([]json.RawMessage, error) {
+	encoded := make([]json.RawMessage, len(args))
+	for i, arg := range args {
+		if raw, ok := arg.(json.RawMessage); ok {
+			encoded[i] = raw
+			continue
+		}
+		value, err := driver.DefaultParameterConverter.ConvertValue(arg)
+		if err != nil {
+			return nil, Errorf(Invalid, "SQL argument %d: %w", i+1, err)
+		}
+		encoded[i] = AppendSQLValue(nil, value)
+	}
+	return encoded, nil
+}

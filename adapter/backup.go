@@ -1,0 +1,100 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Backup writes a consistent copy to a resolved path where there is no file
+// yet, and returns its version. The copy appears whole or not at all, with the
+// original's permissions and an identity of its own.
+func (f *File) Backup(ctx context.Context, path string) (version int64, err error) {
+	exists := protocol.Errorf(protocol.Conflict, "%s exists, and a backup never overwrites: remove it, or choose another name", path)
+	if _, err := os.Lstat(path); err == nil {
+		return 0, exists
+	}
+	original, err := os.Stat(f.path)
+	if err != nil {
+		return 0, err
+	}
+	partial := NewFile(filepath.Join(filepath.Dir(path), ".hostd-backup-"+newIdentity()))
+	if err := partial.CheckWritable(); err != nil {
+		return 0, err
+	}
+	if err := os.WriteFile(partial.path, nil, original.Mode().Perm()|0o600); err != nil {
+		return 0, err
+	}
+	defer os.Remove(partial.path)
+	if err := f.WhileBusy(ctx, func() error { return f.copyTo(ctx, partial) }); err != nil {
+		return 0, err
+	}
+	if version, err = partial.renew(ctx); err != nil {
+		return 0, partial.Explain(err)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return 0, exists
+	}
+	if err := os.Rename(partial.path, path); err != nil {
+		return 0, err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return 0, err
+	}
+	return version, errors.Join(dir.Sync(), dir.Close())
+}
+
+// copyTo copies page by page, which blocks no writer. VACUUM INTO
+// would need the application's SQL functions, and could renumber rowids.
+func (f *File) copyTo(ctx context.Context, target *File) error {
+	from, err := f.connect(readSettings)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := target.connect(createSettings)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	// With a read transaction held, the copy does not start again after each write.
+	return from.Snapshot(func(*Conn, int64) error {
+		from.mu.Lock()
+		defer from.mu.Unlock()
+		if from.db == nil {
+			return protocol.Closed()
+		}
+		backup, err := to.db.Backup("main", from.db, "main")
+		if err != nil {
+			return err
+		}
+		const pagesPerStep = 4096
+		for done := false; !done && err == nil; {
+			if err = ctx.Err(); err == nil {
+				done, err = backup.Step(pagesPerStep)
+			}
+		}
+		if err = errors.Join(err, backup.Finish()); err != nil {
+			return target.Explain(err)
+		}
+		return nil
+	})
+}
+
+// renew makes a copy a database of its own, in one file, and returns its version.
+func (f *File) renew(ctx context.Context) (version int64, err error) {
+	c, err := f.connect(createSettings)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	if err := c.script(ctx, `PRAGMA journal_mode = DELETE; UPDATE hostd_info SET identity = ?;
+		UPDATE hostd_terms SET term = term + 1, member = '', pid = 0`, newIdentity()); err != nil {
+		return 0, err
+	}
+	return c.Version()
+}

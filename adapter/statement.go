@@ -1,0 +1,280 @@
+package adapter
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqltext"
+)
+
+// Hook prepares a connection that runs users' SQL.
+type Hook func(*sqlite3.SQLiteConn) error
+
+// userSQL is the state of a connection that runs users' statements. The
+// connection's mutex guards it.
+type userSQL struct {
+	confined bool
+	// compiling collects what the authorizer sees. A cached statement skips the
+	// authorizer, so each keeps its own record.
+	compiling *access
+	cache     map[string]*Statement
+	inUse     map[*Statement]struct{}
+	// written is the tables written since the last were logged.
+	written []string
+}
+
+const maxCachedStatements = 64
+
+// ConnectSQL opens a connection for users' statements, with foreign keys on. A
+// confined one refuses all that would outlast a statement. Its error may be Busy.
+func (f *File) ConnectSQL(hook Hook, confined bool) (*Conn, error) {
+	c, err := f.Connect()
+	if err != nil {
+		return nil, err
+	}
+	if err = c.script(context.Background(), `PRAGMA foreign_keys = ON`); err == nil && hook != nil {
+		err = hook(c.db)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.user = &userSQL{confined: confined, cache: map[string]*Statement{}, inUse: map[*Statement]struct{}{}}
+	c.db.RegisterAuthorizer(c.user.authorize)
+	return c, nil
+}
+
+// Statement is one compiled statement of a user's. Release it after use.
+type Statement struct {
+	// Verb is its first word, in upper case.
+	Verb string
+	// ReadOnly is SQLite's word that it does not change the file.
+	ReadOnly bool
+
+	conn *Conn
+	text string
+	stmt *sqlite3.SQLiteStmt
+	access
+}
+
+// Cached returns the statement with just this text if it is at hand, else nil.
+func (c *Conn) Cached(text string) *Statement {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.user.cache[text]
+	if s == nil || c.db == nil {
+		return nil
+	}
+	delete(c.user.cache, text)
+	c.user.inUse[s] = struct{}{}
+	return s
+}
+
+// Prepare compiles text, which holds one statement. Its errors are the driver's,
+// or Invalid for what the authorizer refuses.
+func (c *Conn) Prepare(text string) (*Statement, error) {
+	if s := c.Cached(text); s != nil {
+		return s, nil
+	}
+	s := &Statement{Verb: sqltext.Verb(text), conn: c, text: text}
+	return s, s.locked(func() error {
+		stmt, err := c.db.Prepare(text)
+		if err == nil {
+			s.stmt = stmt.(*sqlite3.SQLiteStmt)
+			s.ReadOnly = s.stmt.Readonly()
+			c.user.inUse[s] = struct{}{}
+		}
+		return err
+	})
+}
+
+// locked calls into the driver, which compiles again if the schema has changed.
+func (s *Statement) locked(call func() error) error {
+	c := s.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return protocol.Closed()
+	}
+	c.user.compiling = &s.access
+	err := call()
+	c.user.compiling = nil
+	if err != nil && s.denied != "" {
+		return protocol.Errorf(protocol.Invalid, "%s", s.denied)
+	}
+	return err
+}
+
+// Release ends the use of the statement.
+func (s *Statement) Release() {
+	c := s.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return
+	}
+	delete(c.user.inUse, s)
+	if s.Verb == "PRAGMA" {
+		c.synchronous = "" // it may have changed that, and durability is the database's to say
+	}
+	// Others, such as PRAGMA, do their work while they are compiled.
+	reusable := slices.Contains([]string{"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}, s.Verb)
+	if !reusable || s.denied != "" || c.user.cache[s.text] != nil {
+		_ = s.stmt.Close()
+		return
+	}
+	for text, other := range c.user.cache {
+		if len(c.user.cache) < maxCachedStatements {
+			break
+		}
+		delete(c.user.cache, text)
+		_ = other.stmt.Close()
+	}
+	c.user.cache[s.text] = s
+}
+
+func (u *userSQL) close() {
+	for s := range u.inUse {
+		_ = s.stmt.Close()
+	}
+	for _, s := range u.cache {
+		_ = s.stmt.Close()
+	}
+}
+
+// Control is BEGIN, COMMIT or ROLLBACK for a statement that does that, else "".
+func (s *Statement) Control() string {
+	if s.Verb == "EXPLAIN" {
+		return ""
+	}
+	return s.control
+}
+
+// Reads lists the tables that the statement reads, also through views.
+func (s *Statement) Reads() []string { return s.reads }
+
+// Inputs is the number of arguments that the statement takes.
+func (s *Statement) Inputs() int { return s.stmt.NumInput() }
+
+// Rows is a result that is being read.
+type Rows struct {
+	*sqlite3.SQLiteRows
+	statement *Statement
+}
+
+// Query starts the statement. Close the rows before releasing it.
+func (s *Statement) Query(ctx context.Context, args []driver.NamedValue) (r Rows, err error) {
+	if len(args) < s.Inputs() {
+		return r, fmt.Errorf("not enough args to execute query: want %d got %d", s.Inputs(), len(args))
+	}
+	err = s.locked(func() error {
+		rows, err := s.stmt.QueryContext(ctx, args)
+		if err == nil {
+			r = Rows{rows.(*sqlite3.SQLiteRows), s}
+		}
+		return err
+	})
+	return r, err
+}
+
+// Next implements driver.Rows.
+func (r Rows) Next(dest []driver.Value) error {
+	return r.statement.locked(func() error { return r.SQLiteRows.Next(dest) })
+}
+
+// Close implements driver.Rows.
+func (r Rows) Close() error {
+	r.statement.conn.mu.Lock()
+	defer r.statement.conn.mu.Unlock()
+	return r.SQLiteRows.Close()
+}
+
+// Each passes visit the rows that are left, in a slice that it reuses.
+func (r Rows) Each(visit func([]driver.Value) error) error {
+	for row := make([]driver.Value, len(r.Columns())); ; {
+		err := r.Next(row)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = visit(row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Effect is what a statement did. It implements driver.Result.
+type Effect struct{ rowid, changes int64 }
+
+// LastInsertId implements driver.Result.
+func (e Effect) LastInsertId() (int64, error) { return e.rowid, nil }
+
+// RowsAffected implements driver.Result.
+func (e Effect) RowsAffected() (int64, error) { return e.changes, nil }
+
+// Run runs the statement to its end, with read to take its rows, and notes the
+// tables that it wrote.
+func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func(Rows) error) (Effect, error) {
+	const counters = `SELECT total_changes(), changes(), last_insert_rowid()`
+	c := s.conn
+	before, err := c.row(counters)
+	if err != nil {
+		return Effect{}, err
+	}
+	rows, err := s.Query(ctx, args)
+	if err == nil {
+		err = read(rows)
+		_ = rows.Close() // it would repeat an error of Next
+	}
+	after, countErr := c.row(counters)
+	if countErr != nil {
+		return Effect{}, errors.Join(err, countErr)
+	}
+	effect := Effect{rowid: after.int(2)}
+	changed := after.int(0) != before.int(0) // also after an error, with OR FAIL
+	if changed {
+		effect.changes = after.int(1)
+	}
+	if changed || err == nil && s.Verb != "EXPLAIN" && slices.Contains(s.writes, SchemaTable) {
+		for _, table := range s.writes {
+			c.user.written = addName(c.user.written, table)
+		}
+	}
+	return effect, err
+}
+
+// noteTables makes a change of the tables written so far, and reports whether there were any.
+func (tx *Tx) noteTables() bool {
+	tables := tx.user.written
+	if tx.user.written = nil; len(tables) > 0 {
+		slices.Sort(tables)
+		tx.note(protocol.Change{Op: protocol.OpSQL, Tables: tables})
+	}
+	return len(tables) > 0
+}
+
+// LogTables makes a commit of what users' statements wrote, if anything. The
+// returned function, called after Commit, puts last_insert_rowid() back.
+func (tx *Tx) LogTables(id string) (restore func(), err error) {
+	if !tx.noteTables() {
+		return func() {}, nil
+	}
+	last, err := tx.row(`SELECT last_insert_rowid()`)
+	if err != nil {
+		return nil, err
+	}
+	return func() { // only an insert can set it
+		_ = tx.do(`CREATE TEMP TABLE IF NOT EXISTS hostd_rowid(one UNIQUE)`)
+		_ = tx.do(`REPLACE INTO temp.hostd_rowid(rowid, one) VALUES(?, 1)`, last[0])
+	}, tx.Log(id)
+}
+
+// InTransaction is false after an error that rolled the whole transaction back.
+func (c *Conn) InTransaction() bool { return c.inTransaction() }

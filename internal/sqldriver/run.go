@@ -1,0 +1,205 @@
+package sqldriver
+
+import (
+	"context"
+	"database/sql/driver"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqltext"
+)
+
+// patiently waits out a busy file, and otherwise keeps the driver's own error.
+func (c *conn) patiently(ctx context.Context, try func() error) error {
+	err := try()
+	if !adapter.Busy(err) {
+		return err
+	}
+	if gaveUp := c.File.WhileBusy(ctx, func() error { err = try(); return err }); adapter.Busy(err) {
+		return gaveUp
+	}
+	return err
+}
+
+func (c *conn) compile(ctx context.Context, text string) (s *adapter.Statement, err error) {
+	err = c.patiently(ctx, func() (err error) { s, err = c.db.Prepare(text); return err })
+	return s, err
+}
+
+func (c *conn) checkSyntax(text string) error {
+	statements := sqltext.Split(text)
+	if len(statements) == 0 || sqltext.Verb(text) == "PRAGMA" { // compiling it would run it
+		return nil
+	}
+	s, err := c.compile(context.Background(), statements[0])
+	if err == nil {
+		s.Release()
+	}
+	return err
+}
+
+// last runs all statements in text but the last, which it returns with its
+// arguments. It returns nil if there is none.
+func (c *conn) last(ctx context.Context, text string, args []driver.NamedValue) (*adapter.Statement, []driver.NamedValue, error) {
+	if s := c.db.Cached(text); s != nil {
+		own, _ := share(args, s.Inputs())
+		return s, own, nil
+	}
+	statements := sqltext.Split(text)
+	if len(statements) == 1 && !strings.Contains(text, ";") {
+		statements[0] = text // so that it is found in the cache next time
+	}
+	for i, statement := range statements {
+		s, err := c.compile(ctx, statement)
+		if err != nil {
+			return nil, nil, err
+		}
+		var own []driver.NamedValue
+		if own, args = share(args, s.Inputs()); i == len(statements)-1 {
+			return s, own, nil
+		}
+		if _, err := c.run(ctx, s, own, discard); err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, nil
+}
+
+// share gives a statement its n positional arguments, and all named ones.
+func share(args []driver.NamedValue, n int) (own, rest []driver.NamedValue) {
+	named := func(arg driver.NamedValue) bool { return arg.Name != "" }
+	if len(args) == n && (n == 0 || args[0].Ordinal == 1) && !slices.ContainsFunc(args, named) {
+		return args, nil
+	}
+	for _, arg := range args {
+		if named(arg) {
+			own, rest = append(own, arg), append(rest, arg)
+		} else if len(own) < n {
+			arg.Ordinal = len(own) + 1
+			own = append(own, arg)
+		} else {
+			rest = append(rest, arg)
+		}
+	}
+	return own, rest
+}
+
+func discard(rows adapter.Rows) error { return rows.Each(func([]driver.Value) error { return nil }) }
+
+// ExecContext implements driver.ExecerContext.
+func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
+	s, args, err := c.last(ctx, text, args)
+	if s == nil {
+		return adapter.Effect{}, err
+	}
+	return c.run(ctx, s, args, discard)
+}
+
+// QueryContext implements driver.QueryerContext. A read streams. The rows of a
+// write are read at once, so that the lock does not wait on the caller's loop.
+func (c *conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
+	s, args, err := c.last(ctx, text, args)
+	if s == nil {
+		return &buffered{}, err
+	}
+	if s.ReadOnly && s.Control() == "" && s.Verb != "SAVEPOINT" && c.state != aborted {
+		rows := &streamed{conn: c, statement: s}
+		if err := c.patiently(ctx, func() (err error) { rows.Rows, err = s.Query(ctx, args); return err }); err != nil {
+			s.Release()
+			c.noticeRollback()
+			return nil, err
+		}
+		return rows, nil
+	}
+	all := &buffered{}
+	_, err = c.run(ctx, s, args, all.fill)
+	return all, err
+}
+
+// run runs a statement to its end, in the way that its kind needs, and releases it.
+func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.NamedValue, read func(adapter.Rows) error) (effect adapter.Effect, err error) {
+	defer s.Release()
+	execute := func() (err error) { effect, err = s.Run(ctx, args, read); return err }
+	switch control := s.Control(); {
+	case control == "BEGIN":
+		_, err = c.BeginTx(ctx, driver.TxOptions{})
+	case control == "COMMIT" && c.state != idle:
+		err = c.Commit()
+	case control == "ROLLBACK" && c.state != idle:
+		err = c.Rollback()
+	case c.state == aborted:
+		err = errAborted
+	case s.Verb == "SAVEPOINT" && c.state == idle:
+		err = protocol.Errorf(protocol.Invalid, "a SAVEPOINT needs an open transaction here: begin one first")
+	case s.ReadOnly || s.Verb == "EXPLAIN" || c.state == writing:
+		err = c.patiently(ctx, execute)
+		c.noticeRollback()
+	case c.state == reading || c.ReadOnly:
+		err = protocol.Errorf(protocol.Invalid, "the statement writes, and the transaction or the database is read-only")
+	case s.Verb == "VACUUM" || s.Verb == "PRAGMA": // some cannot run in a transaction
+		err = c.Writer.Locked(ctx, execute)
+	default:
+		if err = c.beginWrite(ctx); err != nil {
+			break
+		}
+		if err = execute(); err == nil {
+			err = c.Commit()
+		} else {
+			_ = c.Rollback() // it only fails for a reader
+		}
+	}
+	return effect, err
+}
+
+// noticeRollback lets go of the lock if SQLite has ended the transaction.
+func (c *conn) noticeRollback() {
+	if c.state == writing && !c.db.InTransaction() {
+		_ = c.Rollback() // it only fails for a reader
+		c.state = aborted
+	}
+}
+
+type streamed struct {
+	adapter.Rows
+	conn      *conn
+	statement *adapter.Statement
+}
+
+func (r *streamed) Close() error {
+	err := r.Rows.Close()
+	r.statement.Release()
+	r.conn.noticeRollback()
+	return err
+}
+
+type buffered struct {
+	columns, types []string
+	rows           [][]driver.Value
+}
+
+func (b *buffered) fill(rows adapter.Rows) error {
+	*b = buffered{columns: rows.Columns()}
+	for i := range b.columns {
+		b.types = append(b.types, rows.ColumnTypeDatabaseTypeName(i))
+	}
+	return rows.Each(func(row []driver.Value) error {
+		b.rows = append(b.rows, slices.Clone(row))
+		return nil
+	})
+}
+
+func (b *buffered) Columns() []string                       { return b.columns }
+func (b *buffered) ColumnTypeDatabaseTypeName(i int) string { return b.types[i] }
+func (b *buffered) Close() error                            { return nil }
+
+func (b *buffered) Next(dest []driver.Value) error {
+	if len(b.rows) == 0 {
+		return io.EOF
+	}
+	copy(dest, b.rows[0])
+	b.rows = b.rows[1:]
+	return nil
+}

@@ -1,0 +1,105 @@
+// Package sqltext finds where SQLite's statements begin and end, which
+// go-sqlite3 knows but does not tell.
+package sqltext
+
+import "strings"
+
+// token returns the bounds of the first token at or after from. It skips white
+// space and comments, and takes quoted text whole. start is len(text) at the end.
+func token(text string, from int) (start, end int) {
+	through := func(from int, closer string) int {
+		if n := strings.Index(text[from:], closer); n >= 0 {
+			return from + n + len(closer)
+		}
+		return len(text)
+	}
+	for i := from; i < len(text); {
+		switch c := text[i]; {
+		case strings.IndexByte(" \t\r\n\f", c) >= 0:
+			i++
+		case strings.HasPrefix(text[i:], "\ufeff"):
+			i += len("\ufeff")
+		case strings.HasPrefix(text[i:], "--"):
+			i = through(i, "\n")
+		case strings.HasPrefix(text[i:], "/*"):
+			i = through(i+2, "*/")
+		case c == '\'' || c == '"' || c == '`':
+			return i, through(i+1, string(c))
+		case c == '[':
+			return i, through(i, "]")
+		default:
+			for end = i; end < len(text) && inWord(text[end]); end++ {
+			}
+			return i, max(end, i+1)
+		}
+	}
+	return len(text), len(text)
+}
+
+func inWord(c byte) bool {
+	return c >= 0x80 || c == '_' || c == '$' || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z'
+}
+
+// Verb returns a statement's first word, in upper case.
+func Verb(statement string) string {
+	start, end := token(statement, 0)
+	return strings.ToUpper(statement[start:end])
+}
+
+// Split returns the statements in text, without the comments and semicolons between them.
+func Split(text string) []string {
+	var statements []string
+	for at := 0; at < len(text); {
+		var statement string
+		if statement, at = next(text, at); statement != "" {
+			statements = append(statements, statement)
+		}
+	}
+	return statements
+}
+
+// next returns the statement at from, and where the rest begins. The body of a
+// trigger has semicolons of its own, and ends with "; END".
+func next(text string, from int) (statement string, rest int) {
+	first, _ := token(text, from)
+	last, opening, inTrigger := first, true, false
+	var before [2]string
+	for {
+		start, end := token(text, last)
+		word := text[start:end]
+		if word == "" || word == ";" && !inTrigger || word == ";" && before[0] == ";" && strings.EqualFold(before[1], "END") {
+			return text[first:last], end
+		}
+		if opening {
+			switch strings.ToUpper(word) {
+			case "EXPLAIN", "QUERY", "PLAN", "CREATE", "TEMP", "TEMPORARY":
+			default:
+				opening, inTrigger = false, strings.EqualFold(word, "TRIGGER")
+			}
+		}
+		last, before = end, [2]string{before[1], word}
+	}
+}
+
+// Writes reports whether a statement is of a kind that changes the database.
+func Writes(statement string) bool {
+	verb := Verb(statement)
+	if verb != "WITH" {
+		return verb != "SELECT" && verb != "VALUES" && verb != "EXPLAIN" && verb != "PRAGMA"
+	}
+	// The statement proper follows a bracket that closes a common table expression.
+	for at, depth, before := 0, 0, ""; at < len(statement); {
+		start, end := token(statement, at)
+		word := strings.ToUpper(statement[start:end])
+		switch {
+		case word == "(":
+			depth++
+		case word == ")":
+			depth--
+		case depth == 0 && before == ")" && word != "," && word != "AS":
+			return word != "SELECT" && word != "VALUES"
+		}
+		at, before = end, word
+	}
+	return false
+}
