@@ -229,7 +229,7 @@ func (db *DB) announceSync() {
 // syncNews returns a channel that receives after each commit and each hint. A
 // poll stands in for hints that are lost, and for owners that die without one.
 func (db *DB) syncNews() (changed <-chan struct{}, stop func()) {
-	const poll = 500 * time.Millisecond
+	const poll = time.Second
 	news := make(chan struct{}, 1)
 	db.syncListeners.Store(news, nil)
 	unsubscribe := db.member.Subscribe(topicSync, func(ipcbus.Message) { nudge(news) })
