@@ -43,7 +43,7 @@ type Proxy struct {
 // Proxy starts a proxy that ends with the test.
 func (d *Database) Proxy(t testing.TB) *Proxy {
 	t.Helper()
-	dir, err := os.MkdirTemp(d.server.dir, "proxy")
+	dir, err := os.MkdirTemp(d.server.dir, "proxy") //nolint:usetesting // a socket address is short
 	require(t, err)
 	listener, err := net.Listen("unix", filepath.Join(dir, socketName))
 	require(t, err)
