@@ -16,7 +16,8 @@ const (
 	maxTerms     = 10_000 // fields, values and operators; each value may be an SQL variable
 	maxArgs      = 100    // of concat and coalesce
 	maxSteps     = 256    // of a path: a document is no deeper
-	maxPositions = 5      // array positions in a path: each doubles its SQL
+	maxPathBytes = 4096
+	maxPositions = 5 // array positions in a path: each doubles its SQL
 )
 
 var (
@@ -70,8 +71,9 @@ func newRef(path []string) (*node, error) {
 	if len(path) == 0 || len(path) > maxSteps {
 		return nil, fmt.Errorf("a field's path needs 1 to %d names", maxSteps)
 	}
-	positions := 0
+	positions, bytes := 0, 0
 	for _, step := range path {
+		bytes += len(step)
 		if _, ok := arrayPosition(step); ok {
 			positions++
 		}
@@ -79,7 +81,10 @@ func newRef(path []string) (*node, error) {
 	if positions > maxPositions {
 		return nil, fmt.Errorf("a field's path may hold at most %d array positions", maxPositions)
 	}
-	return &node{op: opRef, path: path, size: len(path)}, nil
+	if bytes > maxPathBytes {
+		return nil, fmt.Errorf("a field's path may hold at most %d bytes", maxPathBytes)
+	}
+	return &node{op: opRef, path: path, size: len(path) << positions}, nil
 }
 
 // newVal makes a constant from valid JSON.

@@ -61,6 +61,7 @@ func TestBadFiltersAreRefusedByName(t *testing.T) {
 		{"a" + strings.Repeat(" or a", n), "at most 10000"},
 		{"a" + strings.Repeat(".a", n), "256 names"},
 		{"a" + strings.Repeat("[0]", 6), "5 array positions"},
+		{strings.Repeat("a", n), "4096 bytes"},
 		{`{"age":30}`, `unknown member "age"`},
 		{`{"op":"eq","args":[{"val":1}]}`, "2 arguments"},
 		{`{"op":"in","args":[{"ref":["a"]},{"val":1}]}`, "list of values"},
