@@ -102,7 +102,7 @@ func (l *loader) stopped(err error) error {
 		state += ", and perhaps the next chunk"
 	case l.landed == 0:
 		state = "nothing was written"
-	case l.landedLine > 0:
+	case l.landedLine > 1: // a line says nothing of input that is all on one
 		state += fmt.Sprintf(", the last from line %d", l.landedLine)
 	}
 	if errors.Is(err, context.Canceled) {
