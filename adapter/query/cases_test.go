@@ -87,7 +87,7 @@ func TestFiltersMeanWhatTheManualSays(t *testing.T) {
 		"unknown": {"n < '8'", "nil = null", "none != 1", "n", "n in (1, null)", "nil in ()", "s + 1 > 0", "year(s) = 1", "t and nil"},
 	} {
 		for _, text := range filters {
-			for negation, truth := range map[string]string{"": "true", "not ": "false"} {
+			for negation, truth := range map[string]string{"": "true", "not": "false"} {
 				e := filter(negation + "(" + text + ")")
 				if inGo, inSQL := e.Match("k\x00", []byte(doc)), tb.count(e) == 1; inGo != (want == truth) || inSQL != inGo {
 					t.Errorf("%q is %s, but %q gives %t in Go and %t in SQL", text, want, e, inGo, inSQL)
