@@ -23,6 +23,9 @@ type DB struct {
 	published chan int64
 
 	schemas declaredSchemas
+	// By collection: the member's *Registration, and its *asker. By collection
+	// and id: how to end a remote query.
+	sources, askers, remoteQueries sync.Map
 
 	sql     func() *sql.DB
 	sqlHook adapter.Hook

@@ -73,6 +73,9 @@ func (u Update[T]) Apply(rows []Row[T]) []Row[T] {
 // that changes it, until ctx ends or the DB is closed; the last pair has that
 // error. It outlives any failover. A slow loop holds nobody up, and may get
 // several commits as one update. The result is kept in memory.
+//
+// On an on-demand collection it holds a lease for q. It starts with the rows
+// that are here, others enter as they are loaded, and a failed load ends it.
 func (c *Collection[T]) Live(ctx context.Context, q Query) iter.Seq2[Update[T], error] {
 	return func(yield func(Update[T], error) bool) {
 		if err := c.live(ctx, q, func(u Update[T]) bool { return yield(u, nil) }); err != nil {
@@ -81,15 +84,22 @@ func (c *Collection[T]) Live(ctx context.Context, q Query) iter.Seq2[Update[T], 
 	}
 }
 
-func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T]) bool) error {
+func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T]) bool) (err error) {
 	compiled, err := c.compile(q)
 	if err != nil {
 		return err
 	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	lease := liveLease{db: c.db, collection: c.name, query: compiled, fail: fail}
+	defer func() { err = lease.end(ctx, err) }()
 	reads, cancel := live.UntilFinished(ctx)
 	defer cancel()
 	result, err := live.New(liveStore{reads, c.db, c.name}, c.name, compiled)
 	if err != nil {
+		return err
+	}
+	if err := lease.take(reads); err != nil {
 		return err
 	}
 	rows, err := c.decodeAll(result.Rows())
@@ -100,6 +110,9 @@ func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T])
 	follow := func(commits iter.Seq2[Commit, error]) error {
 		for commit, err := range commits {
 			var update Update[T]
+			if err == nil {
+				err = lease.notice(reads, commit)
+			}
 			if err == nil {
 				update, err = c.advance(result, commit)
 			}

@@ -101,7 +101,7 @@ func (db *DB) statusOnBus(ctx context.Context) (Status, <-chan struct{}, error) 
 	if err != nil {
 		return Status{}, nil, err
 	}
-	status, err := db.Status(ctx)
+	status, err := db.status(ctx)
 	return status, link.Ended(), err
 }
 

@@ -41,6 +41,8 @@ type Status struct {
 	Roles []RoleInfo `json:"roles"`
 	// Sync has an entry for each synced scope.
 	Sync []SyncStatus `json:"sync,omitempty"`
+	// Sources has an entry for each collection that has had an owner.
+	Sources []SourceStatus `json:"sources,omitempty"`
 }
 
 // LeaderInfo describes the leader.
@@ -73,6 +75,15 @@ type RoleInfo struct {
 
 // Status waits until the member has joined, and describes its group.
 func (db *DB) Status(ctx context.Context) (Status, error) {
+	status, err := db.status(ctx)
+	if err == nil {
+		status.Sources, err = db.sourceStatus(ctx, status.Roles)
+	}
+	return status, err
+}
+
+// status leaves out what only the owners of collections can tell.
+func (db *DB) status(ctx context.Context) (Status, error) {
 	group, err := db.member.Status(ctx)
 	if err != nil {
 		return Status{}, protocol.AsError(err)

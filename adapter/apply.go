@@ -53,6 +53,9 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	if err := tx.checkSchemas(r.Schemas); err != nil {
 		return "", err
 	}
+	if err := tx.checkEpochs(r.Epochs); err != nil {
+		return "", err
+	}
 	// An op on one row checks first and writes once, so it needs no savepoint.
 	if len(r.Ops) == 1 && r.Ops[0].Key != "" {
 		return tx.applyOps(ctx, r.Ops)

@@ -23,16 +23,20 @@ const (
 
 // Codes name the causes, within a kind, that programs act on.
 const (
-	CodeVersion   = "version"    // Conflict: ifVersion did not hold
-	CodeExists    = "exists"     // Conflict: insert found the key
-	CodeUnique    = "unique"     // Conflict: a unique index or another constraint
-	CodeIDReused  = "id_reused"  // Conflict: the id belongs to other ops
-	CodeFenced    = "fenced"     // Conflict: the role's term has ended
-	CodeSchema    = "schema"     // Conflict: the collection has another schema version
-	CodeClosed    = "closed"     // Failed: the member was closed
-	CodeReplaced  = "replaced"   // Failed: the file was deleted or replaced
-	CodeNoBus     = "no_bus"     // Failed: the member cannot use sockets
-	CodeSQLWrites = "sql_writes" // Invalid: a statement writes where a read was wanted
+	CodeVersion  = "version"   // Conflict: ifVersion did not hold
+	CodeExists   = "exists"    // Conflict: insert found the key
+	CodeUnique   = "unique"    // Conflict: a unique index or another constraint
+	CodeIDReused = "id_reused" // Conflict: the id belongs to other ops
+	CodeFenced   = "fenced"    // Conflict: the role's term has ended
+	CodeSchema   = "schema"    // Conflict: the collection has another schema version
+	CodeClosed   = "closed"    // Failed: the member was closed
+	CodeReplaced = "replaced"  // Failed: the file was deleted or replaced
+	CodeNoBus    = "no_bus"    // Failed: the member cannot use sockets
+
+	CodeSource     = "source"     // Failed: a source could not meet a demand
+	CodeRetryable  = "retryable"  // Failed: the same, but it may pass
+	CodeSuperseded = "superseded" // Conflict: a remote query's id was used again
+	CodeSQLWrites  = "sql_writes" // Invalid: a statement writes where a read was wanted
 )
 
 // Error is every error that hostd reports. Its exported fields survive the

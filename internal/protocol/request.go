@@ -20,6 +20,8 @@ type Request struct {
 	Fences []Fence `msgpack:"fences,omitempty"`
 	// Schemas are the versions that collections must be at for the commit to apply.
 	Schemas map[string]int64 `msgpack:"schemas,omitempty"`
+	// Epochs are the reset epochs that collections must still be in.
+	Epochs map[string]int64 `msgpack:"epochs,omitempty"`
 
 	// Sender and Seq place the request in its member's order. The sender has
 	// seen the outcome of all its requests up to Confirmed.
@@ -97,6 +99,9 @@ func (r *Request) Size() int {
 
 // capabilitySchema is that of checking Request.Schemas.
 const capabilitySchema = "schema"
+
+// capabilityEpoch is that of checking Request.Epochs.
+const capabilityEpoch = "epoch"
 
 // RequireSchema adds to Schemas. An op on no collection has no version to require.
 func (r *Request) RequireSchema(collection string, version int64) {
@@ -182,7 +187,9 @@ func opKinds() []string {
 }
 
 // Capabilities lists what this build can commit for others.
-func Capabilities() []string { return append(opKinds(), capabilityWhere, capabilitySchema) }
+func Capabilities() []string {
+	return append(opKinds(), capabilityWhere, capabilitySchema, capabilityEpoch)
+}
 
 // CommittableBy reports whether a leader with these capabilities understands
 // all of the request.
@@ -191,6 +198,9 @@ func (r *Request) CommittableBy(capabilities []string) bool {
 		if !slices.Contains(capabilities, string(r.Ops[i].Kind)) || len(r.Ops[i].Where) > 0 && !slices.Contains(capabilities, capabilityWhere) {
 			return false
 		}
+	}
+	if len(r.Epochs) > 0 && !slices.Contains(capabilities, capabilityEpoch) {
+		return false
 	}
 	return len(r.Schemas) == 0 || slices.Contains(capabilities, capabilitySchema)
 }

@@ -1,0 +1,126 @@
+package hostd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// cursorMeta is the entry of a collection's metadata that holds its source's cursor.
+const cursorMeta = "cursor"
+
+// Feed is how one run of a source writes. It is safe for concurrent use.
+type Feed struct {
+	owner  *owner
+	ctx    context.Context // that of the run
+	end    context.CancelCauseFunc
+	cursor json.RawMessage
+	ready  func()
+
+	// mu is held for each commit, so that none overtakes one that fails. It
+	// guards unsettled, and changes to epoch.
+	mu    sync.Mutex
+	epoch atomic.Int64
+	// unsettled says that a commit may yet apply, until the term ends.
+	unsettled bool
+}
+
+// Collection is the name of the collection that is fed.
+func (f *Feed) Collection() string { return f.owner.collection }
+
+// Cursor is the cursor that was stored when this run began, or nil.
+func (f *Feed) Cursor() json.RawMessage { return f.cursor }
+
+// SetCursor returns the op that stores a cursor, to commit with the rows that
+// lead up to it. It is the collection's metadata entry "cursor".
+func (f *Feed) SetCursor(cursor any) Op { return SetMeta(f.Collection(), cursorMeta, cursor) }
+
+// Ready says that the source can take loads and remote queries.
+func (f *Feed) Ready() { f.ready() }
+
+// Restart ends this run as an error from Run would. It is for a source that
+// learns of a broken connection elsewhere than in Run.
+func (f *Feed) Restart(why error) { f.end(why) }
+
+// Commit applies ops whole or not at all, unless another member has become the
+// owner, or someone else has truncated or reset the collection. No ops is no
+// commit. ctx is looked at only before the ops are sent.
+//
+// Any failure but that of ctx ends the run: later commits are refused, and the
+// source starts again from the stored cursor.
+func (f *Feed) Commit(ctx context.Context, ops ...Op) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.ctx.Err() != nil:
+		return protocol.Coded(protocol.Conflict, protocol.CodeFenced, "this run of the source has ended: %s", context.Cause(f.ctx))
+	case ctx.Err() != nil || len(ops) == 0:
+		return protocol.Typed(ctx.Err())
+	}
+	o := f.owner
+	request, err := o.db.request(o.ctx, ops, nil)
+	if err == nil {
+		request.RequireSchema(o.collection, o.schema)
+		request.Epochs = map[string]int64{o.collection: f.epoch.Load()}
+		_, err = o.db.member.Commit(o.ctx, request)
+	}
+	if err != nil {
+		f.unsettled = errors.Is(err, ErrUnknownOutcome)
+		f.end(err)
+		return err
+	}
+	for i := range ops {
+		if ops[i].Kind == OpTruncate && ops[i].Collection == o.collection {
+			f.epoch.Add(1)
+		}
+	}
+	return nil
+}
+
+// current reports whether the run may go on, and ends it if the term has ended
+// or someone else has reset the collection.
+func (f *Feed) current() bool {
+	o := f.owner
+	check := func(c *adapter.Conn) error {
+		stored, err := c.Sourced(o.collection)
+		if err == nil && stored.Epoch != f.epoch.Load() {
+			return adapter.WasReset(o.collection)
+		} else if err != nil {
+			return err
+		}
+		return o.checkTerm(c)
+	}
+	if o.db.member.File.Read(f.ctx, check) != nil {
+		f.mu.Lock() // the truncate may be the feed's own, and not yet counted
+		defer f.mu.Unlock()
+		if err := o.db.member.File.Read(f.ctx, check); err != nil {
+			f.end(err)
+		}
+	}
+	return f.ctx.Err() == nil
+}
+
+// watchResets ends the run as soon as someone else resets the collection.
+func (f *Feed) watchResets(since int64) {
+	truncates := func(c Change) bool { return c.Op == OpTruncate }
+	for commit, err := range f.owner.db.Watch(f.ctx, Since(since), InCollection(f.Collection())) {
+		if err != nil {
+			f.end(err)
+		} else if commit.Reset || slices.ContainsFunc(commit.Changes, truncates) {
+			f.current()
+		}
+	}
+}
+
+// settled waits for the commit under way, and reports whether all outcomes are known.
+func (f *Feed) settled() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.unsettled
+}

@@ -1,0 +1,137 @@
+package hostd
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/demand"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Subset is what a [Loader] is asked for: the row Key or, if that is empty, the
+// first Limit rows by OrderBy that match Where. Loading more does no harm.
+type Subset struct {
+	// ID is the same for equal subsets, however they were written.
+	ID    string     `json:"id"`
+	Key   string     `json:"key,omitzero"`
+	Where query.Expr `json:"where,omitzero"`
+	// OrderBy is empty unless there is a Limit.
+	OrderBy query.Order `json:"orderBy,omitzero"`
+	Limit   *int        `json:"limit,omitzero"`
+}
+
+// Match reports whether a row has the subset's key or passes its filter. It ignores the limit.
+func (s Subset) Match(key string, document []byte) bool {
+	if s.Key != "" {
+		return key == s.Key
+	}
+	return s.Where.Match(key, document)
+}
+
+// String describes the subset for people.
+func (s Subset) String() string {
+	if s.Key != "" {
+		return s.Key
+	}
+	parts := []string{"all"}
+	if !s.Where.IsZero() {
+		parts[0] = s.Where.String()
+	}
+	if len(s.OrderBy) > 0 {
+		parts = append(parts, "order by "+s.OrderBy.String())
+	}
+	if s.Limit != nil {
+		parts = append(parts, fmt.Sprint("limit ", *s.Limit))
+	}
+	return strings.Join(parts, " ")
+}
+
+// RemoteQuery is a question for a collection's source, whose results are not stored.
+type RemoteQuery struct {
+	// ID, if the asker gives one, makes this query replace the member's earlier
+	// one with that id on the collection. The source gets an id of hostd's,
+	// which is the same for equal names and arguments.
+	ID   string `json:"id,omitzero"`
+	Name string `json:"name"`
+	// Args is any JSON value of up to 1 MiB, or nil.
+	Args json.RawMessage `json:"args,omitzero"`
+}
+
+func newWant(kind demand.Kind, canonical string, spec any) (demand.Want, error) {
+	text, err := protocol.Marshal(spec)
+	if len(text) > maxMessage {
+		err = protocol.Errorf(protocol.Invalid, "the %s has %d bytes, past the limit of 1 MiB", kind, len(text))
+	}
+	sum := sha256.Sum256([]byte(string(kind) + ":" + canonical))
+	return demand.Want{ID: hex.EncodeToString(sum[:16]), Kind: kind, Spec: text}, err
+}
+
+// subsetWant asks for all the rows that it takes to answer q.
+func subsetWant(q query.Query) (demand.Want, error) {
+	needed := query.Query{Where: q.Where}
+	if q.Limit != nil && q.After == "" && *q.Limit <= math.MaxInt-q.Offset {
+		needed.OrderBy, needed.Limit = q.OrderBy, new(q.Offset+*q.Limit)
+	}
+	return newWant(demand.Subset, needed.Canonical(), Subset{Where: needed.Where, OrderBy: needed.OrderBy, Limit: needed.Limit})
+}
+
+func subsetOf(want demand.Want) (subset Subset, err error) {
+	if want.Kind != demand.Subset && want.Kind != demand.Row {
+		return subset, fmt.Errorf("it does not know demand of the kind %q", want.Kind)
+	}
+	err = json.Unmarshal(want.Spec, &subset)
+	subset.ID = want.ID
+	return subset, err
+}
+
+func (q RemoteQuery) want() (demand.Want, error) {
+	err := protocol.CheckText("remote query's name", q.Name, protocol.MaxName)
+	if err == nil && q.ID != "" {
+		err = protocol.CheckText("remote query's id", q.ID, protocol.MaxName)
+	}
+	var args []byte
+	if err == nil && len(q.Args) > 0 {
+		if args, err = smallJSON("arguments", q.Args); err == nil {
+			args, err = jsontext.AppendFormat(nil, args, jsontext.ReorderRawObjects(true))
+		}
+	}
+	if err != nil {
+		return demand.Want{}, err
+	}
+	return newWant(demand.Query, fmt.Sprintf("%q%s", q.Name, args), RemoteQuery{Name: q.Name, Args: args})
+}
+
+func remoteQueryOf(want demand.Want) (q RemoteQuery, err error) {
+	err = json.Unmarshal(want.Spec, &q)
+	q.ID = want.ID
+	return q, err
+}
+
+// smallJSON encodes and checks a value that has to cross the bus.
+func smallJSON(what string, value any) ([]byte, error) {
+	text, err := protocol.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxMessage {
+		return nil, protocol.Errorf(protocol.Invalid, "a remote query's %s cannot have %d bytes: the limit is 1 MiB", what, len(text))
+	}
+	return protocol.CheckValue(text)
+}
+
+func describeWant(want demand.Want) string {
+	text := string(want.Spec)
+	if subset, err := subsetOf(want); err == nil {
+		text = subset.String()
+	} else if q, err := remoteQueryOf(want); err == nil {
+		text = strings.TrimSpace(q.Name + " " + string(q.Args))
+	}
+	return fmt.Sprintf("%.500s", text)
+}
