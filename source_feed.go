@@ -72,6 +72,9 @@ func (f *Feed) Commit(ctx context.Context, ops ...Op) error {
 	}
 	if err != nil {
 		f.unsettled = errors.Is(err, ErrUnknownOutcome)
+		if rejected, ok := ctx.Value(rejectionKey{}).(*atomic.Pointer[Error]); ok && faultOfOps(err) {
+			rejected.Store(protocol.AsError(err))
+		}
 		f.end(err)
 		return err
 	}
@@ -81,6 +84,15 @@ func (f *Feed) Commit(ctx context.Context, ops ...Op) error {
 		}
 	}
 	return nil
+}
+
+// rejectionKey is the context key under which a Load learns that its own commit
+// was bad. It must count as failed, or it would end each later run too.
+type rejectionKey struct{}
+
+func faultOfOps(err error) bool {
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrNotFound) ||
+		errors.Is(err, ErrConflict) && !errors.Is(err, ErrFenced) && !errors.Is(err, ErrSchema)
 }
 
 // current reports whether the run may go on, and ends it if the term has ended

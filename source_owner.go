@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -136,10 +137,7 @@ func (o *owner) run(feed *Feed, since int64) error {
 func (o *owner) step(change func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.ready && o.feed.ctx.Err() != nil {
-		o.ready = false
-		o.table.Stop()
-	}
+	o.noticeEnd()
 	change()
 	for _, action := range o.table.Actions() {
 		feed, want := o.feed, action.Want
@@ -161,9 +159,19 @@ func (o *owner) step(change func()) {
 	wake(o.news)
 }
 
+// noticeEnd stops the table if the run has ended. It is called with o.mu held.
+func (o *owner) noticeEnd() {
+	if o.ready && o.feed.ctx.Err() != nil {
+		o.ready = false
+		o.table.Stop()
+	}
+}
+
 func (o *owner) load(ctx context.Context, feed *Feed, want demand.Want) {
 	began := time.Now()
 	var err error
+	var rejected atomic.Pointer[Error]
+	ctx = context.WithValue(ctx, rejectionKey{}, &rejected)
 	if want.Kind == demand.Query {
 		err = o.answer(ctx, want)
 	} else if loader, ok := o.source.(Loader); ok {
@@ -173,15 +181,12 @@ func (o *owner) load(ctx context.Context, feed *Feed, want demand.Want) {
 		}
 	}
 	o.step(func() {
-		// A load whose own commit was bad has ended the run, and would end the next too.
-		bad := errors.Is(err, ErrInvalid) || errors.Is(err, ErrNotFound) ||
-			errors.Is(err, ErrConflict) && !errors.Is(err, ErrFenced) && !errors.Is(err, ErrSchema)
-		if ctx.Err() != nil && !bad {
+		if ctx.Err() != nil {
 			err = nil
-			if feed.ctx.Err() != nil { // which it may have since step looked
-				o.ready = false
-				o.table.Stop()
-			}
+			o.noticeEnd() // the run may have ended since step looked
+		}
+		if rejection := rejected.Load(); rejection != nil {
+			err = rejection
 		}
 		if want.Kind == demand.Query && time.Since(began) > steady {
 			o.table.Forgive(want.ID)
