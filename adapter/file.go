@@ -67,6 +67,9 @@ const (
 )
 
 func (f *File) connect(settings string) (*Conn, error) {
+	if f.isClosed() {
+		return nil, protocol.Closed()
+	}
 	if f.identity != "" {
 		if err := f.Check(); err != nil {
 			return nil, err
@@ -101,6 +104,12 @@ func (f *File) Connect() (*Conn, error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+func (f *File) isClosed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.closed
 }
 
 func (f *File) forget(c *Conn) {

@@ -125,6 +125,9 @@ func (f *File) Check() error {
 	if !f.replaced.Load() && f.id.At(f.path) && (f.wal == system.FileID{} || f.wal.At(f.walPath)) {
 		return nil
 	}
+	if f.isClosed() { // SQLite removes the -wal with the last connection
+		return protocol.Closed()
+	}
 	f.replaced.Store(true)
 	return protocol.Coded(protocol.Failed, protocol.CodeReplaced, "%s, or its -wal file, was deleted or replaced while it was open: open it again", f.path)
 }

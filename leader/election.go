@@ -168,6 +168,7 @@ func (m *Member) stand(ctx context.Context, stored adapter.Term, term int64, s *
 		return nil, err
 	}
 	crash.At(crash.AfterTerm)
+	m.sweep(term)
 	return r, nil
 }
 

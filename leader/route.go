@@ -114,7 +114,6 @@ func (m *Member) enter(r *route) {
 	}
 	if r.hub != nil {
 		m.Dir.Mark() // for those who wait on a stopped leader, or are direct
-		m.sweep(r.term)
 	}
 	m.catchUp(r)
 	m.config.Logger.Debug("joined", "mode", r.mode(), "term", r.term, "direct because", r.whyDirect)

@@ -10,11 +10,15 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
+// commands are the programs, besides hostd, that the test binary can be.
+var commands = map[string]func(){}
+
 // TestMain puts the test binary on PATH as hostd.
 func TestMain(m *testing.M) {
 	// A program built with -race would otherwise sleep for a second as it exits.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"hostd": main})
+	commands["hostd"] = main
+	testscript.Main(m, commands)
 }
 
 func TestScripts(t *testing.T) {

@@ -1,0 +1,101 @@
+package adapter
+
+import (
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// sender applies increments as a member would send them.
+type sender struct {
+	t    *testing.T
+	conn *Conn
+}
+
+func newSender(t *testing.T, settings Settings) sender {
+	file := NewFile(filepath.Join(t.TempDir(), "x.db"))
+	t.Cleanup(func() { _ = file.Close() })
+	s := sender{t: t}
+	s.check(file.Create())
+	s.check(file.Load(t.Context(), true))
+	var err error
+	s.conn, err = file.Connect()
+	s.check(err)
+	s.transact(func(tx *Tx) error { return tx.Configure(settings) })
+	return s
+}
+
+func (s sender) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s sender) transact(change func(*Tx) error) {
+	s.t.Helper()
+	tx, err := s.conn.Begin()
+	s.check(err)
+	s.check(change(tx))
+	_, err = tx.Commit()
+	s.check(err)
+}
+
+func (s sender) send(from, seq, confirmed int64, firstSent time.Time) (outcome protocol.Outcome) {
+	s.t.Helper()
+	r, err := protocol.NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
+	s.check(err)
+	r.ID, r.Sender, r.Seq, r.Confirmed = protocol.GeneratedID(from, seq), from, seq, confirmed
+	if !firstSent.IsZero() {
+		r.FirstSent = firstSent.UnixNano()
+	}
+	s.transact(func(tx *Tx) (err error) { outcome, err = tx.Apply(s.t.Context(), r); return err })
+	return outcome
+}
+
+func TestAnUnconfirmedReceiptOutlivesTheLog(t *testing.T) {
+	s := newSender(t, Settings{LogCommits: 2})
+	s.send(1, 1, 0, time.Time{})
+	for seq := range int64(10) {
+		s.send(2, seq+1, seq, time.Time{})
+	}
+	if resent := s.send(1, 1, 0, time.Now()); resent.Version != 1 || resent.Results != "[1]" || resent.Duplicate {
+		t.Errorf("the resend gave %+v", resent)
+	}
+	for seq := range int64(4) {
+		s.send(1, seq+2, seq+1, time.Time{})
+	}
+	if outcome, err := s.conn.Outcome(protocol.GeneratedID(1, 1)); err == nil {
+		t.Errorf("a confirmed receipt is still kept: %+v", outcome)
+	}
+}
+
+func TestAResendThatWasOvertakenDoesNotApply(t *testing.T) {
+	s := newSender(t, Settings{})
+	s.send(1, 2, 0, time.Time{}) // the first failed, say on a full disk, and its answer was lost
+	if resent := s.send(1, 1, 0, time.Now()); resent.Err == nil || resent.Err.Kind != protocol.Failed {
+		t.Errorf("the resend gave %+v", resent)
+	}
+}
+
+func TestAResendOlderThanReceiptsHasAnUnknownOutcome(t *testing.T) {
+	s := newSender(t, Settings{Receipts: time.Hour})
+	if resent := s.send(1, 1, 0, time.Now().Add(-2*time.Hour)); resent.Err == nil || resent.Err.Kind != protocol.UnknownOutcome {
+		t.Errorf("the resend gave %+v", resent)
+	}
+}
+
+func TestDurabilityIsTheDatabases(t *testing.T) {
+	for durability, want := range map[string]int64{"": 2, Normal: 1} {
+		s := newSender(t, Settings{Synchronous: durability})
+		s.transact(func(tx *Tx) error {
+			r, err := tx.row(`SELECT synchronous FROM pragma_synchronous`)
+			if err == nil && r.int(0) != want {
+				t.Errorf("with %q, synchronous is %d", durability, r.int(0))
+			}
+			return err
+		})
+	}
+}

@@ -1,0 +1,66 @@
+package hostd_test
+
+import (
+	"database/sql"
+	"fmt"
+	"net/url"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"testing"
+
+	_ "github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/hostdtest"
+)
+
+// plain opens the file as a SQLite client that knows nothing of hostd.
+func plain(t testing.TB, path string) *sql.DB {
+	t.Helper()
+	db := must(sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path, RawQuery: "_txlock=immediate&_busy_timeout=20000"}).String()))(t)
+	t.Cleanup(func() { check(t, db.Close()) })
+	return db
+}
+
+func onSignal(sig os.Signal) <-chan os.Signal {
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, sig)
+	return caught
+}
+
+// starve gives all threads of a process the lowest priority.
+func starve(pid int) error {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // on macOS the priority is the process's
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		_ = syscall.Setpriority(syscall.PRIO_PROCESS, id, 19) // it may have ended
+	}
+	return syscall.Setpriority(syscall.PRIO_PROCESS, pid, 19)
+}
+
+func heapInUse() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// stopOutsideReads stops a process at a moment when it has no read open. One
+// that is stopped in those microseconds pins the WAL, as any SQLite reader would.
+func stopOutsideReads(p *hostdtest.Process, path string) error {
+	db, err := sql.Open("sqlite3", path+"?_busy_timeout=100")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for {
+		p.Stop()
+		var busy, frames, moved int
+		if err := db.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &moved); err != nil || busy == 0 {
+			return err
+		}
+		p.Continue()
+	}
+}
