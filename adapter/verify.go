@@ -2,12 +2,18 @@ package adapter
 
 import (
 	"context"
-	"fmt"
+
+	"github.com/mattn/go-sqlite3"
+)
+
+const (
+	allPages = `SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok'`
+	ownPages = `SELECT integrity_check FROM sqlite_schema t, pragma_integrity_check(t.name)
+		WHERE t.type = 'table' AND t.name GLOB 'hostd_*' AND integrity_check != 'ok'`
 )
 
 // invariants are queries whose every row describes a fault in hostd's tables.
 var invariants = []string{
-	`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check != 'ok' LIMIT 20`,
 	`SELECT 'the log has gaps between versions ' || min(version) || ' and ' || max(version)
 		FROM hostd_log HAVING max(version) - min(version) + 1 != count(*)`,
 	`SELECT 'the id ' || quote(id) || ' was committed twice' FROM hostd_log WHERE sender NOT NULL
@@ -30,13 +36,20 @@ var invariants = []string{
 // returns the first few faults.
 func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 	const enough = 20
-	for _, query := range invariants {
-		if err := c.each(ctx, query, nil, func(r record) bool {
+	run := func(query string) error {
+		return c.each(ctx, query, nil, func(r record) bool {
 			faults = append(faults, r.text(0))
 			return len(faults) < enough
-		}); err != nil {
-			return faults, fmt.Errorf("verify: %w", err)
+		})
+	}
+	// An application's indexes may use functions that only it has.
+	if err = run(allPages); sqliteCode(err) == sqlite3.ErrError {
+		err = run(ownPages)
+	}
+	for _, query := range invariants {
+		if err == nil {
+			err = run(query)
 		}
 	}
-	return faults, nil
+	return faults, err
 }
