@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hostd/hostd"
+)
+
+const (
+	faultsPerRound   = 25
+	clientsPerMember = 3
+	keys             = 6
+)
+
+var stances = []string{"standing", "standing", "standing", "standing", "one-shot", "direct"}
+
+// round is one database's life.
+type round struct {
+	path   string
+	random *rand.Rand
+	// seats has the living member of each stance, and all every one there has been.
+	seats    []atomic.Pointer[member]
+	all      []*member
+	observer *hostd.DB
+	thaws    sync.WaitGroup
+	tally    tally
+}
+
+func runRound(seed uint64, faults int, total tally) (err error) {
+	dir, err := os.MkdirTemp("", "hostd-torture-")
+	if err != nil {
+		return err
+	}
+	r := &round{path: filepath.Join(dir, "x.db"), random: rand.New(rand.NewPCG(seed, 0)), seats: make([]atomic.Pointer[member], len(stances)), tally: total}
+	defer func() {
+		if err == nil {
+			err = os.RemoveAll(dir)
+		} else {
+			err = fmt.Errorf("%w\nthe database is kept in %s", err, dir)
+		}
+	}()
+	// The log is the witness, so all of it is kept.
+	r.observer, err = hostd.Open(context.Background(), r.path, hostd.OneShot(), hostd.WithSettings(hostd.Settings{LogCommits: 1 << 40, LogBytes: 1 << 40}))
+	if err != nil {
+		return err
+	}
+	defer r.observer.Close()
+	defer func() {
+		for _, m := range r.all {
+			m.kill()
+		}
+	}()
+	for seat := range stances {
+		if err := r.fill(seat); err != nil {
+			return err
+		}
+	}
+	if err := r.load(seed, faults); err != nil {
+		return err
+	}
+	return r.check()
+}
+
+func (r *round) fill(seat int) error {
+	m, err := spawn(r.path, stances[seat])
+	if err == nil {
+		r.seats[seat].Store(m)
+		r.all = append(r.all, m)
+	}
+	return err
+}
+
+func (r *round) load(seed uint64, faults int) (err error) {
+	var over atomic.Bool
+	var clients sync.WaitGroup
+	for i := range clientsPerMember * len(stances) {
+		clients.Go(func() { client(rand.New(rand.NewPCG(seed, uint64(i+1))), &r.seats[i%len(stances)], &over) })
+	}
+	for ; faults > 0 && err == nil; faults-- {
+		time.Sleep(time.Duration(r.random.IntN(250)) * time.Millisecond)
+		err = r.fault()
+	}
+	r.thaws.Wait()
+	over.Store(true)
+	clients.Wait()
+	return err
+}
+
+func client(random *rand.Rand, seat *atomic.Pointer[member], over *atomic.Bool) {
+	for !over.Load() {
+		o := order{Key: fmt.Sprint(random.IntN(keys)), ChooseID: random.IntN(4) == 0, Timeout: 20 * time.Second}
+		if random.IntN(10) == 0 {
+			o.Timeout = time.Duration(1+random.IntN(300)) * time.Millisecond
+		}
+		m, kind := seat.Load(), random.IntN(3) // a read, a write, or a compare-and-set
+		if o.Write = kind > 0; kind < 2 {
+			m.do(o)
+		} else if read := m.do(order{Key: o.Key, Timeout: o.Timeout}); read != nil {
+			o.IfVersion = &read.Version
+			m.do(o)
+		}
+		time.Sleep(time.Duration(random.IntN(16_000)) * time.Microsecond) // so that faults also find the leader idle
+	}
+}
+
+func (r *round) fault() error {
+	seat, victim := r.random.IntN(len(stances)), "a member"
+	kind, atLeader, pause := r.random.IntN(10), r.random.IntN(3) > 0, time.Duration(r.random.IntN(1200))*time.Millisecond
+	if leader, ok := r.leader(); ok && atLeader {
+		seat, victim = leader, "the leader"
+	}
+	m := r.seats[seat].Load()
+	switch {
+	case kind < 5:
+		r.tally["faults: killed "+victim]++
+		m.kill()
+		return r.fill(seat)
+	case kind < 7:
+		r.tally["faults: stopped "+victim]++
+		_ = m.cmd.Process.Signal(syscall.SIGSTOP) // if it has ended, check says so
+		r.thaws.Go(func() {
+			time.Sleep(pause)
+			_ = m.cmd.Process.Signal(syscall.SIGCONT) // it may have been killed since
+		})
+		return nil
+	}
+	r.tally["faults: deleted "+[]string{"the locks", "the socket", "the runtime directory"}[kind-7]]++
+	paths, err := filepath.Glob(r.path + "-hostd" + []string{"/locks/*", "/hub-*", ""}[kind-7])
+	for _, path := range paths {
+		if removeErr := os.RemoveAll(path); !errors.Is(removeErr, syscall.ENOTEMPTY) { // members refill it
+			err = errors.Join(err, removeErr)
+		}
+	}
+	return err
+}
+
+// leader reads the stored term, since asking on the bus could depose its holder.
+func (r *round) leader() (seat int, ok bool) {
+	var pid int
+	if r.observer.SQL().QueryRow(`SELECT pid FROM hostd_terms WHERE role = 'leader'`).Scan(&pid) != nil {
+		return 0, false
+	}
+	for seat := range r.seats {
+		if r.seats[seat].Load().cmd.Process.Pid == pid {
+			return seat, true
+		}
+	}
+	return 0, false
+}
