@@ -1,0 +1,192 @@
+package clients
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/system"
+)
+
+func TestTheNodeClient(t *testing.T) {
+	output(t, command(t, t.TempDir(), "node", here(t, "node/test/client.test.js")))
+}
+
+func TestTheNeovimClient(t *testing.T) {
+	output(t, nvim(t, t.TempDir(), "nvim/test/client.lua"))
+}
+
+// example writes the first block of code in a language in docs/editors.md to a file, with an ending.
+func example(t *testing.T, language, file, ending string) string {
+	page, err := os.ReadFile("../docs/editors.md")
+	check(t, err)
+	code := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(page)[1]
+	check(t, os.WriteFile(file, append(code, ending...), 0o600))
+	return file
+}
+
+func TestThePackedNodeClientInstallsAndRunsTheExampleOfTheDocs(t *testing.T) {
+	dir := t.TempDir()
+	npm := func(args ...string) string {
+		return output(t, command(t, dir, "npm", append(args, "--offline", "--silent", "--no-audit", "--cache", filepath.Join(dir, "cache"))...))
+	}
+	npm("install", "--prefix", dir, "./"+npm("pack", here(t, "node")))
+	_, err := os.Stat(filepath.Join(dir, "node_modules/hostd/hostd.d.ts"))
+	check(t, err)
+	script := example(t, "js", filepath.Join(dir, "example.mjs"), "")
+	for _, want := range []string{"1", "2"} { // it exits by itself, though it never closes
+		if got := output(t, command(t, dir, "node", script)); !strings.Contains(got, "visits: "+want) {
+			t.Errorf("run %s printed %s", want, got)
+		}
+	}
+}
+
+func TestThePluginOfTheDocsRunsAndItsLastCommitOutlivesTheEditor(t *testing.T) {
+	dir := t.TempDir()
+	script := example(t, "lua", filepath.Join(dir, "example.lua"), `vim.cmd("silent edit a.txt") vim.cmd("qall!")`)
+	output(t, nvim(t, dir, script))
+	if got := output(t, command(t, dir, "hostd", "export", "files", "--db", "nvim/visits.db")); got != `{"visits":1}` {
+		t.Errorf("the rows are %s", got)
+	}
+}
+
+func eachClient(t *testing.T, test func(t *testing.T, client, db string)) {
+	for _, client := range []string{"nvim", "node"} {
+		t.Run(client, func(t *testing.T) { test(t, client, filepath.Join(t.TempDir(), "test.db")) })
+	}
+}
+
+func status(t *testing.T, path string) hostd.Status {
+	db, err := hostd.Open(t.Context(), path, hostd.ReadOnly())
+	check(t, err)
+	defer db.Close()
+	s, err := db.Status(t.Context())
+	check(t, err)
+	s.Members = slices.DeleteFunc(s.Members, func(m hostd.Member) bool { return m.ID == s.Member })
+	return s
+}
+
+// leading returns the index of the member whose child leads.
+func leading(t *testing.T, db string, all []*member) int {
+	group, err := syscall.Getpgid(status(t, db).Leader.PID)
+	check(t, err)
+	return slices.IndexFunc(all, func(m *member) bool { return m.cmd.Process.Pid == group })
+}
+
+func TestTwelveEditorsShareTheirVisitsThroughAKillAndAStop(t *testing.T) {
+	eachClient(t, func(t *testing.T, client, db string) {
+		var editors []*member
+		for range 12 {
+			editors = append(editors, startMember(t, client, "editor", db, ""))
+		}
+		for _, e := range editors {
+			e.await("ready")
+		}
+		children := status(t, db).Members
+		if len(children) != 12 {
+			t.Fatalf("the members are %v", children)
+		}
+		total := 0
+		visit := func() {
+			for _, e := range editors {
+				_, err := fmt.Fprintln(e.stdin, "visit")
+				check(t, err)
+				total += 50
+			}
+			for _, e := range editors {
+				e.await(fmt.Sprint("total ", total))
+			}
+		}
+		takeLeading := func() *member {
+			i := leading(t, db, editors)
+			taken := editors[i]
+			editors = slices.Delete(editors, i, i+1)
+			return taken
+		}
+		if visit(); total != 600 {
+			t.Fatalf("the total is %d", total)
+		}
+		check(t, takeLeading().cmd.Process.Kill()) // its child must notice by itself
+		visit()
+		stopped := takeLeading()
+		check(t, syscall.Kill(-stopped.cmd.Process.Pid, syscall.SIGSTOP))
+		visit()
+		check(t, syscall.Kill(-stopped.cmd.Process.Pid, syscall.SIGCONT))
+		stopped.await(fmt.Sprint("total ", total))
+
+		for _, e := range append(editors, stopped) {
+			e.quit()
+		}
+		for _, child := range children {
+			awaitExit(t, child.PID)
+		}
+	})
+}
+
+// awaitExit polls, as the process is not the test's own child. An orphan that nobody reaps has exited too.
+func awaitExit(t *testing.T, pid int) {
+	for deadline := time.Now().Add(time.Minute); !system.Gone(pid); time.Sleep(5 * time.Millisecond) {
+		if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); strings.Contains(string(stat), ") Z ") {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("pid %d is left behind", pid)
+		}
+	}
+}
+
+func TestOfFiveProcessesThatOfferToPollOneDoes(t *testing.T) {
+	eachClient(t, func(t *testing.T, client, db string) {
+		type poll struct{ pid, term int }
+		polls := make(chan poll)
+		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			pid, _ := strconv.Atoi(r.FormValue("pid"))
+			term, _ := strconv.Atoi(r.FormValue("term"))
+			select {
+			case polls <- poll{pid, term}:
+			case <-t.Context().Done():
+			}
+		}))
+		t.Cleanup(server.Close)
+		offering := map[int]*member{}
+		for range 5 {
+			m := startMember(t, client, "poller", db, server.URL)
+			offering[m.cmd.Process.Pid] = m
+		}
+		for _, m := range offering {
+			m.await("ready")
+		}
+		var last poll
+		// onePolls wants 20 polls in a row from one new process. The one before may have had a last on its way.
+		onePolls := func() *member {
+			before := last
+			for count := 0; count < 20; {
+				select {
+				case p := <-polls:
+					if p == before {
+						continue
+					} else if count++; count > 1 && p != last || p.term <= before.term || offering[p.pid] == nil {
+						t.Fatalf("after %+v came %+v", last, p)
+					}
+					last = p
+				case <-time.After(time.Minute):
+					t.Fatal("nobody polls")
+				}
+			}
+			defer delete(offering, last.pid)
+			return offering[last.pid]
+		}
+		check(t, onePolls().cmd.Process.Kill())
+		check(t, onePolls().cmd.Process.Signal(syscall.SIGSTOP)) // the client alone: its child runs on
+		onePolls()
+	})
+}

@@ -1,0 +1,138 @@
+/** A JSON value. An integer past 2^53 is a bigint, in both directions. */
+export type Json = null | boolean | number | bigint | string | Json[] | { [name: string]: Json };
+export type Document = { [name: string]: Json };
+/** An integer stands for its decimal text. */
+export type Key = string | number | bigint;
+/** Text such as `age >= ? and name ilike 'a%'`, or the same as a tree. */
+export type Filter = string | Document;
+
+export type ErrorKind = 'failed' | 'invalid' | 'not_found' | 'conflict' | 'timeout' | 'unknown_outcome';
+
+/** Every kind but `unknown_outcome` means that nothing was written. */
+export class HostdError extends Error {
+  constructor(kind: ErrorKind, message: string, details?: { code?: string; id?: string });
+  readonly kind: ErrorKind;
+  /** A finer cause, such as `version`, `exists`, `fenced`, `locked`, `closed` or `not_installed`. */
+  readonly code?: string;
+  /** With an unknown outcome, the id under which to send the same ops again. */
+  readonly id?: string;
+}
+
+export type Op =
+  | { op: 'put' | 'insert' | 'patch'; collection: string; key: Key; value: object; ifVersion?: number }
+  | { op: 'incr'; collection: string; key: Key; field: string; by?: number | bigint; ifVersion?: number }
+  | { op: 'delete'; collection: string; key: Key; ifVersion?: number }
+  | { op: 'delete'; collection: string; where: Filter; args?: Json[] }
+  | { op: 'truncate'; collection: string }
+  | { op: 'meta'; collection: string; key?: Key; name?: string; value: Json; ifVersion?: number }
+  | { op: 'sql'; sql: string; args?: Json[] };
+
+export interface CommitOptions {
+  /** The same ops under one id apply once. */
+  id?: string;
+  timeoutMs?: number;
+}
+export interface RowOptions extends CommitOptions {
+  /** The version that the row must have; 0 if it must not exist. */
+  ifVersion?: number;
+}
+export interface Receipt { id: string; version: number; duplicate: boolean; results?: Json[] }
+export interface Row<T> { key: string; value: T; version: number; meta?: Json }
+
+export interface Query { where?: Filter; args?: Json[]; orderBy?: string | Document[]; limit?: number; offset?: number; after?: string }
+export interface Page<T> { rows: Row<T>[]; version: number; next?: string }
+/** `from` and `index` are the row's old and new place, or -1. */
+export interface Diff<T> extends Row<T> { kind: 'entered' | 'changed' | 'moved' | 'left'; from: number; index: number }
+/** The whole result. `diffs` lead to it from the one before, and are missing after a fresh start. */
+export interface LiveResult<T> { rows: Row<T>[]; version: number; diffs?: Diff<T>[] }
+
+export interface Change { op: 'put' | 'delete' | 'truncate' | 'meta' | 'sql'; collection?: string; key?: string; name?: string; value?: Json; tables?: string[] }
+/** After a reset, read afresh what you keep. */
+export type Commit = { reset?: undefined; version: number; id: string; changes: Change[] } | { reset: true; version: number };
+export interface WatchOptions { collection?: string; since?: number; database?: string }
+
+export interface Message { channel: string; from: string; value: Json }
+export interface Member { id: string; name: string; pid: number; roles: string[] }
+export interface Leader { pid: number; term: number; member: string }
+/** After a reset, forget all members: those that are there join again. */
+export type PresenceEvent = { event: 'joined' | 'left'; member: Member } | { event: 'leader'; leader?: Leader } | { event: 'reset' };
+export interface Status {
+  mode: 'leader' | 'follower' | 'direct';
+  database: string;
+  path: string;
+  version: number;
+  leader: Leader | null;
+  member: string;
+  members: Member[];
+  roles: { kind: string; name: string; term: number; member: string; pid: number }[];
+}
+
+/** Leaving a `for await` loop closes the stream, and so does closing the database. */
+export interface Stream<T> extends AsyncIterableIterator<T> {
+  close(): void;
+}
+
+export interface LockOptions { shared?: boolean; try?: boolean; timeoutMs?: number }
+export interface Lock {
+  /** Aborted when the lock is released or lost. */
+  readonly signal: AbortSignal;
+  /** Releases it after the commits sent so far. */
+  release(): Promise<void>;
+}
+
+export interface Tenure {
+  /** The database, with each commit fenced by the term. */
+  db: Database;
+  term: number;
+  /** Aborted when the role is lost. */
+  signal: AbortSignal;
+}
+export interface LeadOptions {
+  /** Withdraws the offer. */
+  signal?: AbortSignal;
+  /** How long this process may be frozen and keep the role. The default is 10,000. */
+  leaseMs?: number;
+}
+
+export interface Collection<T> {
+  get(key: Key): Promise<Row<T> | null>;
+  put(key: Key, value: T, options?: RowOptions): Promise<Receipt>;
+  insert(key: Key, value: T, options?: RowOptions): Promise<Receipt>;
+  patch(key: Key, fields: Partial<T>, options?: RowOptions): Promise<Receipt>;
+  /** The sum is the receipt's one result. */
+  incr(key: Key, field: string, by?: number | bigint, options?: RowOptions): Promise<Receipt>;
+  delete(key: Key, options?: RowOptions): Promise<Receipt>;
+  query(query?: Query): Promise<Page<T>>;
+  count(filter?: Pick<Query, 'where' | 'args'>): Promise<number>;
+  live(query?: Query): Promise<Stream<LiveResult<T>>>;
+}
+
+export interface Database {
+  collection<T extends object = Document>(name: string): Collection<T>;
+  /** Applies the ops whole or not at all, once, and in the order of the calls. */
+  commit(ops: Op[], options?: CommitOptions): Promise<Receipt>;
+  watch(options?: WatchOptions): Promise<Stream<Commit>>;
+  status(): Promise<Status>;
+  presence(): Promise<Stream<PresenceEvent>>;
+  publish(channel: string, value: Json): Promise<void>;
+  listen(channel: string): Promise<Stream<Message>>;
+  lock(name: string, options?: LockOptions): Promise<Lock>;
+  /** Runs job whenever this member holds the role, and settles as job does if it ends while the role is held. */
+  lead<R>(role: string, job: (tenure: Tenure) => R | Promise<R>, options?: LeadOptions): Promise<R>;
+  /** Calls any method of the stdio protocol. It is not sent again if hostd dies. */
+  request<R = Json>(method: string, params?: object): Promise<R>;
+  /** Streams the notifications of any method that subscribes. It subscribes again if hostd dies. */
+  subscribe<P = Document>(method: string, params?: object): Promise<Stream<{ method: string; params: P }>>;
+  /** Waits for open calls, and for hostd to exit. */
+  close(): Promise<void>;
+}
+
+export interface OpenOptions {
+  /** The hostd binary. The default is the one on PATH. */
+  command?: string;
+  /** This member's name in status and presence. */
+  name?: string;
+}
+
+/** Starts hostd as a child process, which creates the database if need be. */
+export function open(path: string, options?: OpenOptions): Promise<Database>;

@@ -1,0 +1,99 @@
+'use strict';
+
+const { setTimeout: sleep } = require('node:timers/promises');
+const { HostdError } = require('./error');
+
+/**
+ * @param {import('./connection').Connection} connection
+ * @param {string} name
+ * @param {import('../hostd').LockOptions} [options]
+ * @returns {Promise<import('../hostd').Lock>}
+ */
+function lock(connection, name, options) {
+  return new Promise((resolve, reject) => {
+    const held = new AbortController();
+    /** @param {HostdError} [why] @returns {Promise<void>} */
+    const end = (why) => {
+      held.abort(why);
+      return subscription.cancel();
+    };
+    const subscription = connection.subscribe({
+      method: 'lock',
+      params: () => ({ ...options, name }),
+      opened: () => resolve({ signal: held.signal, release: () => end() }),
+      notified() {},
+      interrupted: () => end(new HostdError('failed', `lock ${JSON.stringify(name)} was lost when hostd died`)),
+      failed(error) {
+        reject(error);
+        held.abort(error);
+      },
+    });
+  });
+}
+
+/**
+ * @template R
+ * @param {import('./connection').Connection} connection
+ * @param {string} role
+ * @param {(term: number, signal: AbortSignal) => R | Promise<R>} job
+ * @param {import('../hostd').LeadOptions} [options]
+ * @returns {Promise<R>}
+ */
+function lead(connection, role, job, { signal, leaseMs = 10_000 } = {}) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    let tenure = new AbortController();
+    /** Settles when the latest job has, so that two never overlap. */
+    let running = Promise.resolve();
+
+    const renew = () => {
+      const id = subscription.id();
+      if (id) connection.request('renew', { subscription: id }).catch(() => {}); // the subscription hears of any trouble
+    };
+    const depose = () => tenure.abort(new HostdError('conflict', `role ${JSON.stringify(role)} was lost`, { code: 'fenced' }));
+    /** @param {unknown} why */
+    const fail = (why) => {
+      tenure.abort(why);
+      running = running.then(withdraw).then(() => reject(why));
+    };
+    const aborted = () => fail(signal?.reason);
+    const withdraw = () => {
+      signal?.removeEventListener('abort', aborted);
+      tenure.abort();
+      return subscription.cancel();
+    };
+    /** @param {number} term @param {AbortSignal} lost */
+    const run = async (term, lost) => {
+      if (lost.aborted) return;
+      const [outcome] = await Promise.allSettled([(async () => job(term, lost))()]);
+      // A job may meet its fence before word of the loss has come.
+      const fenced = outcome.status === 'rejected' && outcome.reason instanceof HostdError && outcome.reason.code === 'fenced';
+      if (fenced) await sleep(leaseMs, undefined, { signal: lost }).catch(() => {});
+      if (lost.aborted) return;
+      await withdraw();
+      if (outcome.status === 'fulfilled') resolve(outcome.value);
+      else reject(outcome.reason);
+    };
+    const subscription = connection.subscribe({
+      method: 'lead',
+      params: () => ({ role, leaseMs }),
+      opened() {},
+      notified(method, /** @type {{term: number}} */ { term }) {
+        renew();
+        if (method === 'deposed') return depose();
+        if (signal?.aborted) return;
+        const { signal: lost } = (tenure = new AbortController());
+        if (leaseMs > 0) {
+          const heartbeat = setInterval(renew, leaseMs * 0.3);
+          lost.addEventListener('abort', () => clearInterval(heartbeat));
+        }
+        running = running.then(() => run(term, lost));
+      },
+      interrupted: depose,
+      failed: fail,
+    });
+    signal?.addEventListener('abort', aborted);
+  });
+}
+
+module.exports = { lock, lead };

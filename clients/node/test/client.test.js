@@ -1,0 +1,168 @@
+'use strict';
+const assert = require('node:assert/strict');
+const { once } = require('node:events');
+const fs = require('node:fs');
+const { tmpdir } = require('node:os');
+const { join } = require('node:path');
+const { test } = require('node:test');
+const { open, HostdError } = require('..');
+
+// group gives a test a fresh database, and a function that opens a member of it.
+function group(name, body) {
+  test(name, { timeout: 60_000 }, async () => {
+    const dir = fs.mkdtempSync(join(tmpdir(), 'hostd-'));
+    const opened = [];
+    try {
+      await body(async () => opened[opened.push(await open(join(dir, 'test.db'))) - 1], dir);
+    } finally {
+      await Promise.all(opened.map((db) => db.close()));
+      fs.rmSync(dir, { recursive: true });
+    }
+  });
+}
+
+async function childOf(db) {
+  const { member, members } = await db.status();
+  return members.find(({ id }) => id === member).pid;
+}
+const next = async (stream) => (await stream.next()).value;
+const failure = (kind, code) => (error) => error instanceof HostdError && error.kind === kind && error.code === code;
+async function until(stream, wanted) {
+  for (;;) {
+    const item = await next(stream);
+    if (wanted(item)) return item;
+  }
+}
+
+group('documents come back as they went in, with large integers as bigints', async (member) => {
+  const rows = (await member()).collection('c');
+  const value = { big: 2n ** 63n - 1n, low: -(10n ** 30n), safe: 2 ** 53 - 1, third: 1 / 3, text: 'é\u2028😀 "12345678901234567890\\', long: 'é'.repeat(200_000) };
+  await rows.put(1, value);
+  assert.deepEqual((await rows.get('1')).value, value);
+  assert.deepEqual((await rows.incr('n', 'n', 2n ** 60n)).results, [2n ** 60n]);
+  assert.equal(await rows.count({ where: 'big = ?', args: [value.big] }), 1);
+  assert.equal(await rows.get('missing'), null);
+});
+
+group('errors are typed, and the connection goes on', async (member, dir) => {
+  const db = await member();
+  const rows = db.collection('c');
+  const circular = {};
+  circular.self = circular;
+  await rows.insert('a', {});
+  await assert.rejects(rows.insert('a', {}), failure('conflict', 'exists'));
+  await assert.rejects(rows.delete('a', { ifVersion: 9 }), failure('conflict', 'version'));
+  await assert.rejects(rows.put('b', circular), failure('invalid'));
+  await assert.rejects(rows.live({ where: 'a =' }), failure('invalid'));
+  await assert.rejects(db.request('receipt', { id: 'none' }), failure('not_found'));
+  const last = rows.put('b', {});
+  await db.close();
+  assert.equal((await last).version, 2);
+  await assert.rejects(rows.get('a'), failure('failed', 'closed'));
+  await assert.rejects(open(join(dir, 'no/such.db')), /does not exist/);
+  await assert.rejects(open(join(dir, 'x.db'), { command: join(dir, 'absent') }), { code: 'not_installed', message: /go install/ });
+});
+
+group('when the child dies, commits apply once and in order, and streams resume', async (member) => {
+  const db = await member();
+  const rows = db.collection('c');
+  const [commits, results] = [await db.watch(), await rows.live()];
+  const sums = [];
+  for (let round = 0; round < 3; round++) {
+    const pid = await childOf(db);
+    const sent = Array.from({ length: 200 }, () => rows.incr('k', 'n'));
+    await sent[0];
+    process.kill(pid, 'SIGKILL');
+    for (const receipt of await Promise.all(sent)) sums.push(receipt.results[0]);
+  }
+  const expected = Array.from({ length: 600 }, (_, i) => i + 1);
+  assert.deepEqual(sums, expected);
+  for (const version of expected) assert.equal((await next(commits)).version, version);
+  assert.deepEqual((await until(results, ({ version }) => version === 600)).rows, [{ key: 'k', value: { n: 600 }, version: 600 }]);
+});
+
+group('a live result equals the query after each commit', async (member) => {
+  const [reader, writer] = [(await member()).collection('c'), (await member()).collection('c')];
+  const query = { where: 'n < 80', orderBy: 'n desc', limit: 4 };
+  const results = await reader.live(query);
+  let { rows } = await next(results);
+  for (let step = 1; step <= 60; step++) {
+    await (step % 5 ? writer.put(step % 7, { n: (step * 37) % 100 }) : writer.delete(step % 7));
+    const page = await writer.query(query);
+    if (JSON.stringify(page.rows) !== JSON.stringify(rows)) ({ rows } = await next(results));
+    assert.deepEqual(rows, page.rows);
+  }
+});
+
+group('a watch that is read late still has every commit', async (member) => {
+  const db = await member();
+  const [late, prompt] = [await db.watch(), await db.watch()];
+  const sent = Promise.all(Array.from({ length: 4500 }, () => db.collection('c').incr('k', 'n')));
+  await until(prompt, ({ version }) => version === 4500);
+  await sent;
+  let version = 0;
+  for await (const commit of late) {
+    assert.equal(commit.version, ++version);
+    if (version === 4500) break;
+  }
+  assert.equal((await late.next()).done, true);
+});
+
+group('a lock excludes, and is lost with the child', async (member) => {
+  const [a, b] = [await member(), await member()];
+  const first = await a.lock('x');
+  await assert.rejects(b.lock('x', { try: true }), failure('conflict', 'locked'));
+  await assert.rejects(b.lock('x', { timeoutMs: 20 }), failure('timeout'));
+  const waiting = b.lock('x');
+  await first.release();
+  const second = await waiting;
+  process.kill(await childOf(b), 'SIGKILL');
+  await once(second.signal, 'abort');
+  await a.lock('x');
+});
+
+group('channels and presence go on after the child dies', async (member) => {
+  const [a, b] = [await member(), await member()];
+  const [messages, events] = [await b.listen('news'), await b.presence()];
+  await a.publish('news', [1]);
+  assert.deepEqual((await next(messages)).value, [1]);
+  process.kill(await childOf(b), 'SIGKILL');
+  await until(events, ({ event }) => event === 'reset');
+  await b.listen('later');
+  const repeat = setInterval(() => a.publish('news', 2).catch(() => {}), 5);
+  assert.equal((await next(messages)).value, 2);
+  clearInterval(repeat);
+  await b.close();
+  for await (const message of messages) assert.equal(message.value, 2);
+});
+
+group('a job is aborted and fenced when its role is lost, and runs again', async (member) => {
+  const [a, b] = [await member(), await member()];
+  const elected = new EventTarget();
+  const terms = [];
+  let stale;
+  const result = a.lead('poll', async ({ db, term, signal }) => {
+    if (terms.push(term) > 1) return 'done';
+    stale = db;
+    elected.dispatchEvent(new Event('elected'));
+    await once(signal, 'abort');
+  });
+  await once(elected, 'elected');
+  process.kill(await childOf(a), 'SIGKILL');
+  assert.equal(await result, 'done');
+  assert.deepEqual(terms, [1, 2]);
+  await assert.rejects(stale.collection('c').put('k', {}), failure('conflict', 'fenced'));
+
+  const offer = new AbortController();
+  await assert.rejects(b.lead('poll', () => offer.abort(), { signal: offer.signal }), { name: 'AbortError' });
+  await assert.rejects(b.lead('poll', () => assert.fail('own error')), /own error/);
+  assert.deepEqual((await a.status()).roles, []);
+});
+
+group('any other subscription can be streamed', async (member) => {
+  const db = await member();
+  const stream = await db.subscribe('live', { collection: 'c' });
+  assert.deepEqual(await next(stream), { method: 'live', params: { version: 0, rows: [] } });
+  await db.collection('c').put('a', {});
+  assert.equal((await next(stream)).method, 'diff');
+});

@@ -1,0 +1,23 @@
+// Compiled, never run: the published types accept what they should, and no more.
+import { HostdError, open } from '../hostd';
+import * as library from '../lib';
+
+export const implemented: typeof import('../hostd') = library;
+
+export async function usage(): Promise<number> {
+  const db = await open('state.db');
+  const files = db.collection<{ visits: number }>('files');
+  // @ts-expect-error visits is a number
+  await files.put('a', { visits: 'many' });
+  // @ts-expect-error a put needs a value
+  await db.commit([{ op: 'put', collection: 'files', key: 'a' }]);
+  for await (const commit of await db.watch()) {
+    if (!commit.reset) return commit.changes.length;
+  }
+  try {
+    return await db.lead('poll', async ({ db }) => (await db.collection('feed').incr('a', 'n')).version);
+  } catch (error) {
+    if (error instanceof HostdError && error.kind === 'conflict') return (await files.get('a'))?.value.visits ?? 0;
+    throw error;
+  }
+}

@@ -1,0 +1,124 @@
+local deliver = require("hostd.deliver")
+
+---@alias hostd.Key string|integer
+
+---@class hostd.Row
+---@field key string
+---@field value table
+---@field version integer
+
+---@class hostd.Query
+---@field where? string|table
+---@field args? hostd.Json[]
+---@field orderBy? string|table
+---@field limit? integer
+---@field offset? integer
+---@field after? string
+
+---@class hostd.Collection
+---@field db hostd.Database
+---@field name string
+local Collection = {}
+Collection.__index = Collection
+
+---@private
+---@param fields? table
+---@return table
+function Collection:about(fields)
+  return vim.tbl_extend("force", fields or {}, { collection = self.name })
+end
+
+---@param key hostd.Key
+---@param value table
+---@param callback? hostd.Callback
+function Collection:put(key, value, callback)
+  self.db:commit({ self:about({ op = "put", key = key, value = value }) }, callback)
+end
+
+---@param key hostd.Key
+---@param value table
+---@param callback? hostd.Callback
+function Collection:insert(key, value, callback)
+  self.db:commit({ self:about({ op = "insert", key = key, value = value }) }, callback)
+end
+
+---@param key hostd.Key
+---@param fields table
+---@param callback? hostd.Callback
+function Collection:patch(key, fields, callback)
+  self.db:commit({ self:about({ op = "patch", key = key, value = fields }) }, callback)
+end
+
+---@param key hostd.Key
+---@param field string
+---@param by? number
+---@param callback? hostd.Callback
+function Collection:incr(key, field, by, callback)
+  self.db:commit({ self:about({ op = "incr", key = key, field = field, by = by }) }, callback)
+end
+
+---@param key hostd.Key
+---@param callback? hostd.Callback
+function Collection:delete(key, callback)
+  self.db:commit({ self:about({ op = "delete", key = key }) }, callback)
+end
+
+---@param key hostd.Key
+---@param callback fun(err?: hostd.Error, row?: hostd.Row)
+function Collection:get(key, callback)
+  self.db:read("get", self:about({ key = key }), callback)
+end
+
+---@param query hostd.Query
+---@param callback fun(err?: hostd.Error, page?: { rows: hostd.Row[], version: integer, next?: string })
+function Collection:query(query, callback)
+  self.db:read("query", self:about(query), callback)
+end
+
+---@param filter { where?: string|table, args?: hostd.Json[] }
+---@param callback fun(err?: hostd.Error, count?: integer)
+function Collection:count(filter, callback)
+  self.db:read("count", self:about(filter), callback)
+end
+
+---@param rows hostd.Row[]
+---@param diffs table[]
+---@return hostd.Row[]
+local function apply(rows, diffs)
+  local replaced, result = {}, {}
+  for _, diff in ipairs(diffs) do
+    replaced[diff.from + 1] = true
+    if diff.index >= 0 then
+      result[diff.index + 1] = { key = diff.key, value = diff.value, version = diff.version, meta = diff.meta }
+    end
+  end
+  local place = 1
+  for i, row in ipairs(rows) do
+    if not replaced[i] then
+      while result[place] do
+        place = place + 1
+      end
+      result[place] = row
+    end
+  end
+  return result
+end
+
+--- Calls back with the whole result, at first and whenever it changes.
+---@param query hostd.Query
+---@param callback fun(err?: hostd.Error, result?: { rows: hostd.Row[], version: integer, diffs?: table[] })
+---@return fun() stop
+function Collection:live(query, callback)
+  local rows = {}
+  return deliver.stream(self.db.connection, callback, function(emit)
+    ---@param result table
+    local function update(result)
+      rows = result.rows or apply(rows, result.diffs)
+      result.rows = vim.list_extend({}, rows) -- the plugin may sort its own
+      emit(result)
+    end
+    return { method = "live", params = self:about(query), opened = update, notified = update }
+  end)
+end
+
+return Collection

@@ -1,0 +1,176 @@
+-- Run by the Go tests in a headless editor, in an empty directory.
+local hostd = require("hostd")
+
+local function eventually(condition)
+  assert(vim.wait(30000, condition, 2), "the wait timed out")
+end
+
+local function same(got, want)
+  assert(vim.deep_equal(got, want), "got " .. vim.inspect(got) .. ", want " .. vim.inspect(want))
+end
+
+-- await calls a method with a callback as its last argument, and returns the result and the error.
+local function await(object, method, ...)
+  local args, outcome = { ... }, nil
+  table.insert(args, function(err, result)
+    outcome = { err = err, result = result, fast = vim.in_fast_event() }
+  end)
+  object[method](object, unpack(args))
+  assert(not outcome, "the callback ran before the call returned")
+  eventually(function() return outcome end)
+  assert(not outcome.fast, "the callback ran off the main loop")
+  return outcome.result, outcome.err
+end
+
+local function kind(_, err) return err and err.kind .. "/" .. (err.code or "") end
+
+local function collect(into)
+  return function(err, item) table.insert(into, err or item) end
+end
+
+local function child_of(db)
+  local status = await(db, "status")
+  return vim.tbl_filter(function(m) return m.id == status.member end, status.members)[1].pid
+end
+
+local tests = {}
+
+function tests.documents_come_back_as_they_went_in(open)
+  local rows = open():collection("c")
+  local value = { safe = 2 ^ 53 - 1, third = 1 / 3, text = 'é/\\/😀\n"\0', list = {}, dict = vim.empty_dict(), null = vim.NIL, no = false, long = ("é"):rep(2e5) }
+  await(rows, "put", "a/b", value)
+  local back = await(rows, "get", "a/b").value
+  same(back, value)
+  same(require("hostd.json").encode({ back.list, back.dict }), "[[],{}]")
+  same(await(rows, "put", 1, {}).version, 2)
+  same({ await(rows, "get", "missing") }, {})
+  same(await(rows, "count", { where = "third < ?", args = { 1 } }), 1)
+end
+
+function tests.errors_have_kinds_and_the_connection_goes_on(open)
+  local db = open()
+  local rows, circular = db:collection("c"), {}
+  circular.self = circular
+  await(rows, "insert", "a", {})
+  same(kind(await(rows, "insert", "a", {})), "conflict/exists")
+  same(kind(await(rows, "put", "b", circular)), "invalid/")
+  same(kind(await(rows, "put", "latin-1 \233", {})), "invalid/")
+  same(kind(await(rows, "live", { where = "a =" })), "invalid/")
+  same(await(rows, "delete", "a").version, 2)
+  db:close()
+  same(kind(await(rows, "get", "a")), "failed/closed")
+  vim.fn.writefile({ "These are notes, and no database of any kind." }, "notes.txt")
+  local notes = hostd.open("notes.txt")
+  same(kind(await(notes:collection("c"), "put", "a", {})), "invalid/")
+  notes:close()
+end
+
+function tests.a_missing_binary_says_how_to_install_it(open)
+  local _, err = await(open({ command = "./absent" }):collection("c"), "put", "a", {})
+  same(kind(nil, err), "failed/not_installed")
+  assert(err.message:find("go install", 1, true), err.message)
+end
+
+function tests.when_the_child_dies_commits_apply_once_and_streams_resume(open)
+  local db, commits, results, receipts = open(), {}, {}, {}
+  db:watch({}, collect(commits))
+  db:collection("c"):live({}, collect(results))
+  eventually(function() return #results > 0 end)
+  for round = 1, 3 do
+    local pid = child_of(db)
+    for i = 1, 200 do
+      db:collection("c"):incr("k", "n", 1, function(err, receipt)
+        receipts[(round - 1) * 200 + i] = err or receipt.results[1]
+        if i == 1 then vim.loop.kill(pid, "sigkill") end
+      end)
+    end
+    eventually(function() return vim.tbl_count(receipts) == round * 200 and not vim.loop.kill(pid, 0) end)
+  end
+  eventually(function() return #commits >= 600 and results[#results].version == 600 end)
+  for i = 1, 600 do
+    same({ receipts[i], commits[i].version }, { i, i })
+  end
+  same(results[#results].rows, { { key = "k", value = { n = 600 }, version = 600 } })
+end
+
+function tests.a_live_result_equals_the_query_after_each_commit(open)
+  local rows, results, query = open():collection("c"), {}, { where = "n < 80", orderBy = "n desc", limit = 4 }
+  open():collection("c"):live(query, collect(results))
+  for step = 1, 60 do
+    if step % 5 == 0 then rows:delete(step % 7) else rows:put(step % 7, { n = step * 37 % 100 }) end
+    local page = await(rows, "query", query)
+    eventually(function() return #results > 0 and vim.deep_equal(results[#results].rows, page.rows) end)
+  end
+end
+
+function tests.calls_return_while_the_child_is_stopped(open)
+  local db, receipts = open(), {}
+  local pid = child_of(db)
+  vim.loop.kill(pid, "sigstop")
+  for i = 1, 20 do db:collection("c"):put(i, { text = ("x"):rep(1e5) }, collect(receipts)) end
+  vim.loop.kill(pid, "sigcont")
+  eventually(function() return #receipts == 20 end)
+  same(await(db, "status").version, 20)
+end
+
+function tests.locks_exclude_and_are_lost_with_the_child(open)
+  local a, b, told = open(), open(), {}
+  local release = await(a, "lock", "x", {})
+  same(kind(await(b, "lock", "x", { try = true })), "conflict/locked")
+  b:lock("x", {}, collect(told))
+  local released
+  release(function() released = true end)
+  eventually(function() return released and told[1] end)
+  vim.loop.kill(child_of(b), "sigkill")
+  eventually(function() return told[2] end)
+  same({ type(told[1]), told[2].kind }, { "function", "failed" })
+end
+
+function tests.messages_and_presence_reach_others(open)
+  local a, b, messages, events = open(), open({ name = "second" }), {}, {}
+  a:presence(collect(events))
+  a:listen("news", collect(messages))
+  eventually(function() return #events == 2 end)
+  repeat await(b, "publish", "news", { n = 1 }) until messages[1]
+  same(messages[1].value, { n = 1 })
+  b:close()
+  eventually(function() return #events == 4 end)
+  same({ events[3].event, events[4].event, events[4].member.name }, { "joined", "left", "second" })
+end
+
+function tests.a_job_stops_and_is_fenced_when_its_role_is_lost(open)
+  local db, log, stale = open(), {}, nil
+  local withdraw = db:lead("poll", function(fenced, term)
+    stale = stale or fenced
+    table.insert(log, "start " .. term)
+    return function() table.insert(log, "stop " .. term) end
+  end)
+  eventually(function() return stale end)
+  vim.loop.kill(child_of(db), "sigkill")
+  eventually(function() return #log == 3 end)
+  same(kind(await(stale:collection("c"), "put", "k", {})), "conflict/fenced")
+  withdraw()
+  same(log, { "start 1", "stop 1", "start 2", "stop 2" })
+end
+
+function tests.checkhealth_reports_the_binary_and_the_databases(open)
+  local function health()
+    vim.cmd("silent checkhealth hostd")
+    return table.concat(vim.api.nvim_buf_get_lines(0, 0, -1, true), "\n")
+  end
+  open()
+  local text = health()
+  assert(text:find("leader, version 0, members: 1", 1, true) and not text:find("ERROR"), text)
+  vim.g.hostd_command = "./absent"
+  text, vim.g.hostd_command = health(), nil
+  assert(text:find("go install", 1, true), text)
+end
+
+local failed = false
+for name, test in pairs(tests) do
+  local ok, problem = xpcall(test, debug.traceback, function(options) return hostd.open(name .. ".db", options) end)
+  io.stdout:write(ok and "ok " or "FAILED ", name, "\n", ok and "" or problem .. "\n")
+  failed = failed or not ok
+  for db in pairs(hostd.databases) do db:close() end
+end
+vim.cmd(failed and "cquit" or "qall!")
