@@ -3,15 +3,19 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sys/unix"
 
 	"github.com/hostd/hostd"
 )
@@ -66,11 +70,12 @@ type server struct {
 
 	subscriptions subscriptions
 
-	mu  sync.Mutex // guards out
-	out io.Writer
+	mu     sync.Mutex // guards out and broken
+	out    *os.File
+	broken error
 }
 
-func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Writer) error {
+func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out *os.File) error {
 	none := make(chan struct{})
 	close(none)
 	s := &server{
@@ -91,6 +96,7 @@ func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Wr
 	go func() { // reading stdin and writing stdout cannot be cancelled
 		err := eachLine(asText(in), s.dispatch)
 		endInput()
+		go s.awaitHangUp()
 		close(s.sequence)
 		s.calls.Wait()
 		s.subscriptions.finish()
@@ -98,7 +104,9 @@ func serveRPC(ctx context.Context, a *app, db *hostd.DB, in io.Reader, out io.Wr
 	}()
 	select {
 	case err := <-ended:
-		return err
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return cmp.Or(err, s.broken)
 	case <-s.ctx.Done():
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -156,11 +164,33 @@ func (s *server) send(message any) {
 	err := enc.Encode(message)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil {
+	if err == nil && s.broken == nil {
 		_, err = s.out.Write(line.Bytes())
 	}
-	if err != nil {
-		s.quit(err)
+	if err != nil && s.broken == nil {
+		s.broken = err
+		s.abandon(err)
+	}
+}
+
+// abandon quits for a client that is gone, but not at once: an editor's last
+// commits may still be in the pipe.
+func (s *server) abandon(why error) {
+	const grace = 2 * time.Second
+	time.AfterFunc(grace, func() { s.quit(why) })
+}
+
+// awaitHangUp notices that the client is gone while there is nothing to write,
+// so that its long waits leave no process behind.
+func (s *server) awaitHangUp() {
+	output := []unix.PollFd{{Fd: int32(s.out.Fd())}}
+	for {
+		if _, err := unix.Poll(output, -1); !errors.Is(err, unix.EINTR) {
+			break
+		}
+	}
+	if output[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+		s.abandon(syscall.EPIPE)
 	}
 }
 

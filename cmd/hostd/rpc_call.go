@@ -38,20 +38,20 @@ func parseCall(line []byte) (*call, error) {
 	if line == nil {
 		return anonymous, protocolError(codeBadRequest, "the line is past the limit of 80 MiB")
 	}
-	if !utf8.Valid(line) {
-		return anonymous, protocolError(codeParse, "the line is not valid UTF-8")
-	}
 	var c call
 	err := json.Unmarshal(line, &c)
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return anonymous, protocolError(codeParse, "invalid JSON: %v", err)
 	}
-	badID := c.ID != nil && strings.ContainsRune("{[tf", rune(c.ID[0]))
-	if err == nil && !badID && c.JSONRPC == "2.0" && c.Method != "" {
-		return &c, nil
-	}
+	badID := c.ID != nil && (strings.ContainsRune("{[tf", rune(c.ID[0])) || !utf8.Valid(c.ID))
 	if c.ID != nil && !badID {
 		anonymous.ID = c.ID
+	}
+	if !utf8.Valid(line) {
+		return anonymous, protocolError(codeParse, "the line is not valid UTF-8")
+	}
+	if err == nil && !badID && c.JSONRPC == "2.0" && c.Method != "" {
+		return &c, nil
 	}
 	return anonymous, protocolError(codeBadRequest, `a request is one object with "jsonrpc":"2.0", a method, and an id that is text or a number`)
 }
