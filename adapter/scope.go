@@ -150,6 +150,12 @@ func checkSyncable(what, text string) error {
 // adopt gives each row a transaction of its own, so that one that the upstream
 // holds differently blocks no other. They do not count towards the outbox's bounds.
 func (tx *Tx) adopt(scope, collection string) error {
+	// What its source unloads would be deleted upstream.
+	if sourced, err := tx.Sourced(collection); err != nil {
+		return err
+	} else if sourced.OnDemand {
+		return protocol.Errorf(protocol.Conflict, "the collection %q is loaded on demand, so it cannot be synced; once its source is gone, remove its metadata entry %q", collection, OnDemandMeta)
+	}
 	bad, err := tx.row(`SELECT key FROM hostd_rows WHERE collection = ? AND (instr(CAST(key AS BLOB), x'00') OR NOT json_valid(value))`, collection)
 	if bad != nil {
 		err = cmp.Or[error](checkSyncable("key", bad.text(0)), protocol.Errorf(protocol.Invalid, "row %q of %q is not valid JSON", bad.text(0), collection))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -57,7 +58,7 @@ func (l *link) selectRows(ctx context.Context, collection string, where query.Ex
 			var raw []byte
 			rows, _ := conn.Query(ctx, sql, args...) // ForEachRow reports the error
 			tag, err := pgx.ForEachRow(rows, []any{&after, &raw}, func() error {
-				if value, err := protocol.CheckDocument(raw); err == nil && where.Match(after, value) {
+				if value := usable(after, raw); value != nil && where.Match(after, value) {
 					found = append(found, ranked{after, value, order.Position(after, value)})
 				}
 				if limit >= 0 && len(found)/2 > limit+128 {
@@ -75,6 +76,83 @@ func (l *link) selectRows(ctx context.Context, collection string, where query.Ex
 	})
 	trim()
 	return found, head, explain(err)
+}
+
+// usable returns a row's document as hostd stores it, or nil if hostd could not.
+func usable(key string, raw []byte) []byte {
+	value, err := protocol.CheckDocument(raw)
+	if err != nil || protocol.CheckKey(key) != nil {
+		return nil
+	}
+	return value
+}
+
+// selectKeys returns the value of each key, nil for an absent row.
+func (l *link) selectKeys(ctx context.Context, collection string, keys []string) (map[string][]byte, protocol.Head, error) {
+	var (
+		values = make(map[string][]byte, len(keys))
+		wanted rowColumns
+		head   protocol.Head
+		batch  pgx.Batch
+	)
+	for _, key := range keys {
+		if values[key] = nil; !strings.ContainsRune(key, 0) { // no row upstream has such a key
+			wanted.add(protocol.RowState{RowID: protocol.RowID{Collection: collection, Key: key}})
+		}
+	}
+	batch.Queue(beginRead)
+	batch.Queue(indexesOnly)
+	l.queueHead(&batch, &head)
+	l.queueRows(&batch, wanted, func(row protocol.RowState) { values[row.Key] = usable(row.Key, row.Value) })
+	batch.Queue("COMMIT")
+	err := l.send(ctx, &batch)
+	return values, head, err
+}
+
+// changedSince returns the latest value of each row that has changed after a
+// position. It returns no map if the log does not lead on from there, or holds
+// so much that reading afresh is the better way.
+func (l *link) changedSince(ctx context.Context, collection string, since protocol.Position) (map[string][]byte, protocol.Head, error) {
+	const maxBytes = 32 << 20
+	var (
+		changed = map[string][]byte{}
+		head    protocol.Head
+		batch   pgx.Batch
+	)
+	batch.Queue(beginRead)
+	batch.Queue(indexesOnly)
+	l.queueHead(&batch, &head)
+	const followingSQL = `FROM hostd.log WHERE scope = $1 AND seq > $2`
+	batch.Queue(`SELECT count(*), coalesce(sum(bytes), 0)::bigint, coalesce((SELECT hash FROM hostd.log WHERE scope = $1 AND seq = $2), $3) `+followingSQL,
+		l.scope, since.Seq, since.Hash).QueryRow(func(row pgx.Row) error {
+		var count, size, hash int64
+		err := row.Scan(&count, &size, &hash)
+		if count == 0 {
+			hash = head.Hash
+		}
+		if since.Seq+count != head.Seq || hash != since.Hash || size > maxBytes {
+			changed = nil
+		}
+		return err
+	})
+	batch.Queue(`SELECT DISTINCT ON (key) key, value::text FROM hostd.changes
+		WHERE scope = $1 AND seq > $2 AND collection = $3 AND (SELECT sum(bytes) `+followingSQL+`) <= $4::bigint ORDER BY key, seq DESC`,
+		l.scope, since.Seq, collection, maxBytes).Query(func(rows pgx.Rows) error {
+		var (
+			key string
+			raw []byte
+		)
+		_, err := pgx.ForEachRow(rows, []any{&key, &raw}, func() error {
+			if changed != nil {
+				changed[key] = usable(key, raw)
+			}
+			return nil
+		})
+		return err
+	})
+	batch.Queue("COMMIT")
+	err := l.sendSlow(ctx, &batch)
+	return changed, head, err
 }
 
 // call runs a function that the server's owner has named in hostd.queries. It cannot write.

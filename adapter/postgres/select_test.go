@@ -3,13 +3,14 @@ package postgres
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hostd/hostd/adapter/query"
 	"github.com/hostd/hostd/internal/pgtest"
 )
 
-func TestNarrowingOnTheServerLosesNoMatch(t *testing.T) {
+func TestNarrowingOnTheServerUsesIndexesAndLosesNoMatch(t *testing.T) {
 	db := pgtest.Parallel(t)
 	upstream, _ := New(db.URL())
 	l, err := upstream.connect(t.Context(), "s", true)
@@ -17,6 +18,18 @@ func TestNarrowingOnTheServerLosesNoMatch(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
+	db.Exec(t, `CREATE INDEX by_value ON hostd.rows (scope, collection, (hostd.doc(value) #> '{v}'));
+		CREATE INDEX by_text ON hostd.rows (scope, collection, (hostd.doc(value) #>> '{v}') COLLATE "C");
+		SELECT hostd.write('s', 'many', array_agg(i::text), array_agg(json_build_object('v', i))) FROM generate_series(1, 1000) i; ANALYZE`)
+	for filter, index := range map[string]string{"v = 5": "by_value", "v in ('a', 7)": "by_value", "v > 998": "by_value", "v > 'x'": "by_text"} {
+		where, _ := query.Parse(filter)
+		narrow := narrowing{}
+		condition, _ := narrow.filter(where)
+		plan := db.Strings(t, "EXPLAIN SELECT * FROM hostd.rows WHERE scope = 's' AND collection = 'many' AND "+condition, narrow.args...)
+		if !strings.Contains(fmt.Sprint(plan), index) {
+			t.Errorf("%s does not use the index %s: %s", filter, index, plan)
+		}
+	}
 	values := []string{`1`, `1.0`, `1.00000000000000000001`, `-0`, `2.5`, `9007199254740993`, `9007199254740992.0`, `1e-400`,
 		`"1"`, `"a"`, `"B"`, `"é"`, `"a\u0000"`, `"a\u0001"`, `"';--"`, `true`, `false`, `null`, `[1]`, `{"0":1}`}
 	var keys, docs []string

@@ -49,6 +49,17 @@ const (
 	slowLine = 32 << 10
 )
 
+func (l *link) queueRows(batch *pgx.Batch, wanted rowColumns, each func(protocol.RowState)) {
+	batch.Queue(rowsSQL, l.scope, wanted.collections, wanted.keys).Query(func(rows pgx.Rows) error {
+		var row protocol.RowState
+		_, err := pgx.ForEachRow(rows, []any{&row.Collection, &row.Key, &row.Value}, func() error {
+			each(row)
+			return nil
+		})
+		return err
+	})
+}
+
 func milliseconds(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }
 
 func (l *link) submit(ctx context.Context, transactions []protocol.Transaction, refusal *protocol.Error) ([]protocol.Verdict, error) {
@@ -77,14 +88,7 @@ func (l *link) submit(ctx context.Context, transactions []protocol.Transaction, 
 	read.Queue("SELECT hostd.lock($1)", l.scope)
 	l.queueHead(&read, &r.head)
 	l.queueReceipts(&read, ids, func(v protocol.Verdict) { r.receipts[v.ID] = v })
-	read.Queue(rowsSQL, l.scope, wanted.collections, wanted.keys).Query(func(rows pgx.Rows) error {
-		var row protocol.RowState
-		_, err := pgx.ForEachRow(rows, []any{&row.Collection, &row.Key, &row.Value}, func() error {
-			r.rows[row.RowID] = row.Value
-			return nil
-		})
-		return err
-	})
+	l.queueRows(&read, wanted, func(row protocol.RowState) { r.rows[row.RowID] = row.Value })
 
 	var verdicts []protocol.Verdict
 	err := l.use(ctx, func(conn *pgx.Conn) error {

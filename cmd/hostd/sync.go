@@ -27,6 +27,7 @@ outbox until some member syncs, and --collection can be left out. The password
 is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 		Example: `  hostd sync --upstream postgres://app@db.example.com/app --collection todos notes
   hostd sync --upstream postgres://app@db.example.com/app --once
+  hostd sync --upstream postgres://app@db.example.com/app --scope catalog --on-demand products
   hostd sync now`,
 		Args: cobra.ArbitraryArgs,
 	}
@@ -35,6 +36,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	cmd.PersistentFlags().StringVar(&config.Scope, "scope", hostd.DefaultScope, "the scope's `name`, alike on all machines")
 	address := flags.String("upstream", "", "PostgreSQL's `URL`; also $HOSTD_UPSTREAM")
 	flags.StringArrayVar(&config.Collections, "collection", nil, "a collection to bind, by `name`; more names may follow")
+	onDemand := flags.StringArray("on-demand", nil, "a collection, by `name`, of which to load only what members want, read-only")
 	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
 	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
 	for _, l := range []struct {
@@ -49,7 +51,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 		flags.IntVar(&l.limit.Count, l.name+"-count", 0, fmt.Sprintf("most transactions in %s (default %s)", l.what, l.counts))
 		flags.Int64Var(&l.limit.Bytes, l.name+"-bytes", 0, fmt.Sprintf("most bytes in %s (default %s)", l.what, l.bytes))
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// An argument is not echoed: it may be the address, with its password.
 		if len(args) > 0 && len(config.Collections) == 0 || strings.Contains(strings.Join(args, " "), "://") {
 			return invalid("sync takes the address after --upstream, and collections after --collection")
@@ -57,12 +59,32 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 		if *address = cmp.Or(*address, os.Getenv("HOSTD_UPSTREAM")); *address == "" {
 			return invalid("sync needs --upstream, such as postgres://USER@HOST/DATABASE")
 		}
-		if config.Upstream, err = postgres.New(*address, postgres.WithSilence(*silence)); err != nil {
+		upstream, err := postgres.New(*address, postgres.WithSilence(*silence))
+		if err != nil {
 			return err
 		}
-		config.Collections = append(config.Collections, args...)
-		return a.sync(cmd, config, *once)
+		config.Upstream, config.Collections = upstream, append(config.Collections, args...)
+		var options []hostd.Option
+		if len(config.Collections)+len(*onDemand) == 0 {
+			options = append(options, hostd.MustExist())
+		}
+		db, err := a.open(cmd, options...)
+		if err != nil {
+			return err
+		}
+		for _, name := range *onDemand {
+			if _, err := hostd.NewCollection[struct{}](db, name).RegisterSource(cmd.Context(), upstream.Source(db, config.Scope)); err != nil {
+				return err
+			}
+		}
+		if len(*onDemand) > 0 {
+			return tellSources(cmd.Context(), db, *onDemand)
+		}
+		return a.sync(cmd, db, config, *once)
 	}
+	// A machine holds all of a scope that it syncs, so one that is too large for that needs a scope of its own.
+	cmd.MarkFlagsMutuallyExclusive("on-demand", "collection")
+	cmd.MarkFlagsMutuallyExclusive("on-demand", "once")
 	onScope := func(use, short string, do func(*hostd.DB, context.Context, string) error, options ...hostd.Option) *cobra.Command {
 		return &cobra.Command{
 			Use: use, Short: short, Example: "  hostd sync " + use + " --scope notes", Args: cobra.NoArgs,
@@ -80,15 +102,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	return cmd
 }
 
-func (a *app) sync(cmd *cobra.Command, config hostd.SyncConfig, once bool) error {
-	var options []hostd.Option
-	if len(config.Collections) == 0 {
-		options = append(options, hostd.MustExist())
-	}
-	db, err := a.open(cmd, options...)
-	if err != nil {
-		return err
-	}
+func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, once bool) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var telling sync.WaitGroup
 	telling.Go(func() { tellProgress(ctx, db, config.Scope) })
@@ -154,6 +168,29 @@ func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
 		if news != told || progress != "" && progress != toldProgress && (loadedAll || time.Since(last) >= time.Second) {
 			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(scope), escape(news+progress))
 			told, toldProgress, last = news, progress, time.Now()
+		}
+	}
+}
+
+// tellSources prints a line for each new state or trouble of the collections' sources, until ctx ends.
+func tellSources(ctx context.Context, db *hostd.DB, collections []string) error {
+	told := map[string]string{}
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+		status, err := db.Status(ctx)
+		if errors.Is(err, hostd.ErrReplaced) {
+			return err
+		}
+		for _, source := range status.Sources {
+			news := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
+			if slices.Contains(collections, source.Collection) && news != told[source.Collection] {
+				told[source.Collection] = news
+				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(source.Collection), escape(news))
+			}
 		}
 	}
 }
