@@ -69,6 +69,7 @@ type server struct {
 	published <-chan struct{}
 
 	subscriptions subscriptions
+	sourceCalls   sourceCalls
 
 	mu     sync.Mutex // guards out and broken
 	out    *os.File

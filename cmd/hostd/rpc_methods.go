@@ -43,6 +43,13 @@ var rpcMethods = map[string]func(*call){
 	"schema":    reading(rpcSchema),
 	"migrate":   writing(rpcMigrate),
 
+	"demand": withParams(rpcDemand),
+	"ask":    ordered(rpcAsk),
+	"source": ordered(rpcSource),
+	"feed":   writing(rpcFeed),
+	"settle": ordered(rpcSettle),
+	"send":   ordered(rpcSend),
+
 	"syncStatus":    reading(rpcSyncStatus),
 	"watchSync":     ordered(rpcWatchSync),
 	"syncNow":       waiting(rpcSyncNow),
