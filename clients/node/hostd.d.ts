@@ -65,6 +65,7 @@ export interface Status {
   member: string;
   members: Member[];
   roles: { kind: string; name: string; term: number; member: string; pid: number }[];
+  sources?: SourceStatus[];
 }
 
 /** Leaving a `for await` loop closes the stream, and so does closing the database. */
@@ -94,6 +95,58 @@ export interface LeadOptions {
   leaseMs?: number;
 }
 
+export interface Lease { release(): Promise<void> }
+export interface DemandOptions {
+  timeoutMs?: number;
+  /** Hears that loading again has failed, as it may under a new owner. */
+  onError?: (error: HostdError) => void;
+}
+/** More may follow an error, whose code is `source` or `retryable`. */
+export type RemoteResult = { value: Json; error?: undefined } | { value?: undefined; error: HostdError };
+
+/** The row `key`, or else the first `limit` rows by `orderBy` that match `where`. */
+export interface Subset { id: string; key?: string; where?: Document; orderBy?: Document[]; limit?: number }
+export interface RemoteQuery { id: string; name: string; args?: Json }
+export interface Feed {
+  /** The cursor as it was stored when the run began. */
+  cursor?: Json;
+  /** Aborted when the run ends and, for a load, when its subset is no longer wanted. */
+  signal: AbortSignal;
+  /** Commits the ops and the cursor together. A failure ends the run. */
+  commit(ops: Op[], options?: { cursor?: Json }): Promise<void>;
+  /** Lets loads and queries begin while `run` goes on. Returning from `run` does the same. */
+  ready(): void;
+  /** Ends the run, as an error from `run` does. */
+  restart(why: unknown): void;
+}
+/** An error with the property `retryable: true` has a load or a query tried again. */
+export interface Source {
+  run?(feed: Feed): unknown;
+  load?(subset: Subset, feed: Feed): unknown;
+  /** Follows each load, unless the run ends first. */
+  unload?(subset: Subset, feed: Feed): unknown;
+  /** May go on sending until `signal` is aborted. */
+  answer?(query: RemoteQuery, asker: { signal: AbortSignal; send(value: Json): void; fail(error: unknown): void }): unknown;
+}
+export interface SourceOptions {
+  /** A version above the stored one resets the collection. */
+  schema?: number;
+  /** How long this process may be frozen and stay the owner. The default is 10,000. */
+  leaseMs?: number;
+  /** Hears why the member no longer stands, such as a newer schema version. */
+  onError?: (error: HostdError) => void;
+}
+export interface Registration { close(): Promise<void> }
+export interface SourceStatus {
+  collection: string;
+  owner: { member: string; pid: number } | null;
+  term: number;
+  state: string;
+  lastError?: string;
+  wanted: number;
+  demand: { kind: 'subset' | 'row' | 'query'; what: string; state: string; members: string[]; error?: string }[];
+}
+
 export interface Collection<T> {
   get(key: Key): Promise<Row<T> | null>;
   put(key: Key, value: T, options?: RowOptions): Promise<Receipt>;
@@ -105,6 +158,12 @@ export interface Collection<T> {
   query(query?: Query): Promise<Page<T>>;
   count(filter?: Pick<Query, 'where' | 'args'>): Promise<number>;
   live(query?: Query): Promise<Stream<LiveResult<T>>>;
+  /** Resolves once the collection's source has loaded the rows, which it keeps current until the lease is released. */
+  demand(what?: Query | { key: Key }, options?: DemandOptions): Promise<Lease>;
+  /** Streams a remote query's results. Using an `id` again ends the earlier stream. */
+  ask(name: string, args?: Json, options?: { id?: string }): Promise<Stream<RemoteResult>>;
+  /** Stands for owner of the collection, and runs the source whenever it is. */
+  source(source: Source, options?: SourceOptions): Promise<Registration>;
 }
 
 export interface Database {

@@ -1,5 +1,6 @@
 'use strict';
 
+const { ask, demand, registerSource } = require('./source');
 const { openStream } = require('./stream');
 
 /**
@@ -23,6 +24,9 @@ function makeCollection(connection, commit, collection) {
     get: (key) => read('get', { key }),
     query: (query) => read('query', query),
     count: (filter) => read('count', filter),
+    demand: (what, { timeoutMs, onError } = {}) => demand(connection, { ...what, timeoutMs, collection }, onError),
+    ask: (name, args, options) => ask(connection, { ...options, name, args, collection }),
+    source: (source, options) => registerSource(connection, collection, source, options),
     live(query) {
       /** @type {import('../hostd').Row<T>[]} */
       let rows = [];

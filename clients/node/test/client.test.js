@@ -166,3 +166,43 @@ group('any other subscription can be streamed', async (member) => {
   await db.collection('c').put('a', {});
   assert.equal((await next(stream)).method, 'diff');
 });
+
+group('one member is the source for another, also after its child has died', async (member) => {
+  const [owner, rows] = [await member(), (await member()).collection('c')];
+  const calls = new (require('node:stream').PassThrough)({ objectMode: true });
+  const log = calls[Symbol.asyncIterator]();
+  const expect = async (...wanted) => { for (const call of wanted) assert.equal(await next(log), call); };
+  await owner.collection('c').source({
+    async run(feed) {
+      calls.write(`run ${feed.cursor}`);
+      await feed.commit([], { cursor: 7 });
+    },
+    async load({ key = 'slow' }, feed) {
+      calls.write(`load ${key}`);
+      if (key === 'slow') await once(feed.signal, 'abort');
+      await feed.commit([{ op: 'put', collection: 'c', key, value: key === 'bad' ? 1 : {} }]);
+    },
+    unload: ({ key = 'slow' }) => calls.write(`unload ${key}`),
+    answer({ args }, { send, fail }) {
+      fail(Object.assign(new Error('later'), { retryable: true }));
+      send(args + 1);
+    },
+  });
+  await assert.rejects(owner.collection('c').source({}), failure('conflict'));
+  const lease = await rows.demand({ key: 'a' });
+  assert.deepEqual((await rows.get('a')).value, {});
+  const slow = await rows.live();
+  await expect('run undefined', 'load a', 'load slow');
+  slow.close();
+  await expect('unload slow');
+  const answers = await rows.ask('next', 1);
+  assert.equal((await next(answers)).error.code, 'retryable');
+  assert.deepEqual(await next(answers), { value: 2 });
+  answers.close();
+  process.kill(await childOf(owner), 'SIGKILL');
+  await expect('run 7', 'load a');
+  await lease.release();
+  await expect('unload a');
+  assert.equal(await rows.get('slow'), null);
+  await assert.rejects(rows.demand({ key: 'bad' }), failure('failed', 'source'));
+});

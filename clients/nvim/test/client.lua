@@ -153,6 +153,41 @@ function tests.a_job_stops_and_is_fenced_when_its_role_is_lost(open)
   same(log, { "start 1", "stop 1", "start 2", "stop 2" })
 end
 
+function tests.one_editor_is_the_source_for_another(open)
+  local owner, log, loads, answers = open(), {}, {}, {}
+  local withdraw = owner:collection("c"):source({
+    run = function(feed, done)
+      table.insert(log, "run " .. tostring(feed.cursor))
+      feed.commit({}, 7, done)
+    end,
+    load = function(subset, feed, done)
+      if subset.key == "bad" then error("no such thing") end
+      table.insert(log, "load " .. subset.key)
+      feed.commit({ { op = "put", collection = "c", key = subset.key, value = {} } }, nil, done)
+      return function() table.insert(log, "unload " .. subset.key) end
+    end,
+    answer = function(query, send)
+      send({ message = "later", retryable = true })
+      send(nil, query.args + 1)
+    end,
+  })
+  local rows = open():collection("c")
+  local release = rows:demand({ key = "a" }, function(err) table.insert(loads, err or "loaded") end)
+  eventually(function() return loads[1] end)
+  same({ loads[1], await(rows, "get", "a").key }, { "loaded", "a" })
+  same(kind(await(rows, "demand", { key = "bad" })), "failed/source")
+  local stop = rows:ask({ name = "next", args = 1 }, collect(answers))
+  eventually(function() return answers[2] end)
+  same({ answers[1].code, answers[2] }, { "retryable", 2 })
+  stop()
+  vim.loop.kill(child_of(owner), "sigkill")
+  eventually(function() return #log == 5 end)
+  release()
+  eventually(function() return #log == 6 end)
+  withdraw()
+  same(log, { "run nil", "load a", "unload a", "run 7", "load a", "unload a" })
+end
+
 function tests.checkhealth_reports_the_binary_and_the_databases(open)
   local function health()
     vim.cmd("silent checkhealth hostd")

@@ -1,4 +1,5 @@
 local deliver = require("hostd.deliver")
+local sources = require("hostd.source")
 
 ---@alias hostd.Key string|integer
 
@@ -119,6 +120,30 @@ function Collection:live(query, callback)
     end
     return { method = "live", params = self:about(query), opened = update, notified = update }
   end)
+end
+
+--- Calls back once the collection's source has loaded the rows, and with an error whenever loading fails.
+---@param what hostd.Query|{ key: hostd.Key }
+---@param callback fun(err?: hostd.Error)
+---@return fun() release
+function Collection:demand(what, callback)
+  return sources.demand(self.db.connection, self:about(what), callback)
+end
+
+--- Calls back with each result of a remote query. More may follow an error whose code is "source" or "retryable".
+---@param query { name: string, args?: hostd.Json, id?: string }
+---@param callback hostd.Callback
+---@return fun() stop
+function Collection:ask(query, callback)
+  return sources.ask(self.db.connection, self:about(query), callback)
+end
+
+--- Stands for owner of the collection, and runs the source whenever it is.
+---@param source hostd.Source
+---@param options? { schema?: integer, leaseMs?: integer, on_error?: fun(err: hostd.Error) }
+---@return fun() withdraw
+function Collection:source(source, options)
+  return sources.register(self.db.connection, self.name, source, options or {})
 end
 
 return Collection
