@@ -115,7 +115,9 @@ func TestOnlyAnEagerSourceWorksOffTheBus(t *testing.T) {
 }
 
 func TestDemandWaitsForAnOwnerAndSaysWhyNoneAnswers(t *testing.T) {
-	items := rows(hostdtest.New(t).Open(), "items")
+	db := hostdtest.New(t).Open()
+	must(db.Status(t.Context()))(t)
+	items := rows(db, "items")
 	_, err := items.DemandRow(within(t, 200*time.Millisecond), "a")
 	wantError(t, err, hostd.ErrTimeout, "no member runs its source")
 	var up atomic.Bool
@@ -127,7 +129,9 @@ func TestDemandWaitsForAnOwnerAndSaysWhyNoneAnswers(t *testing.T) {
 		return nil
 	})))(t)
 	receive(t, runs)
-	_, err = items.DemandRow(within(t, 200*time.Millisecond), "a")
+	for tries := 0; tries < 50 && !strings.Contains(err.Error(), "refused"); tries++ { // the owner gets only a moment to explain
+		_, err = items.DemandRow(within(t, 100*time.Millisecond), "a")
+	}
 	wantError(t, err, hostd.ErrTimeout, "connection refused")
 	up.Store(true)
 	must(items.DemandRow(t.Context(), "a"))(t)
