@@ -354,3 +354,23 @@ func TestAStarvedLeaderSetsOffNoStormOfElections(t *testing.T) {
 		t.Errorf("there were %d elections", term.Term)
 	}
 }
+
+func TestPauseDoesNotWaitForAnotherProcessesLock(t *testing.T) {
+	g := hostdtest.New(t)
+	db, culprit := g.Open(), g.Spawn(hostdtest.Run(holder))
+	culprit.Line()
+	waiting := db.Send(t.Context(), []hostd.Op{hostd.Incr("c", "k", "n", 1)})
+	_, err := rows(db, "c").Truncate(within(t, 50*time.Millisecond)) // by now the writer is queueing
+	wantError(t, err, hostd.ErrTimeout)
+	direct := g.Open(hostd.WithoutBus())
+	queued := direct.Send(t.Context(), []hostd.Op{hostd.Incr("c", "k", "n", 1)})
+	resumes := []func(){must(db.Pause(within(t, 20*time.Second)))(t), must(direct.Pause(within(t, 20*time.Second)))(t)}
+	check(t, syscall.Kill(culprit.PID, syscall.SIGUSR1))
+	wantJSON(t, must(g.Spawn().Commit(t.Context(), hostd.Incr("c", "k", "n", 1)))(t).Results, `[1]`)
+	for _, resume := range resumes {
+		resume()
+	}
+	must(waiting.Wait())(t)
+	must(queued.Wait())(t)
+	wantJSON(t, countOf(t, db, "k"), `3`)
+}

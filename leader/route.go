@@ -27,6 +27,7 @@ const (
 // have neither.
 type route struct {
 	term int64
+	made time.Time
 
 	hub  *ipcbus.Hub
 	lock *lockmgr.Lock
@@ -45,7 +46,7 @@ type route struct {
 }
 
 func newRoute(term int64) *route {
-	r := &route{term: term, ended: make(chan struct{})}
+	r := &route{term: term, made: time.Now(), ended: make(chan struct{})}
 	r.end = sync.OnceFunc(func() { close(r.ended) })
 	return r
 }
@@ -168,7 +169,7 @@ func (m *Member) outdated(r *route, stored adapter.Term, surveyErr error, polled
 		return !r.hub.Reachable()
 	}
 	// What kept a standing member off the bus may have passed, unless it is a rule.
-	return polled && r.whyDirect != nil && m.config.Stance == Standing && !m.config.NoBus && !system.Forbidden(r.whyDirect)
+	return polled && time.Since(r.made) >= slowPoll && r.whyDirect != nil && m.config.Stance == Standing && !m.config.NoBus && !system.Forbidden(r.whyDirect)
 }
 
 // survey reads the leader's term, and tells the feed how far the log reaches.

@@ -48,6 +48,14 @@ func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 			case <-granted:
 				granted = nil
 			case <-time.After(pause):
+			case released := <-w.holds:
+				w.flock.release()
+				select {
+				case <-released:
+					return w.queueFor(ctx, start)
+				case <-w.closed:
+					return protocol.Closed()
+				}
 			case <-ctx.Done():
 				return w.gaveUp(ctx.Err())
 			case <-w.closed:
@@ -118,7 +126,10 @@ func (w *Writer) Blame() string {
 // Hold waits until this member is between transactions, and keeps it from
 // starting another until release is called.
 func (w *Writer) Hold(ctx context.Context) (release func(), err error) {
+	released := make(chan struct{})
 	select {
+	case w.holds <- released:
+		return func() { close(released) }, nil
 	case w.mutex <- struct{}{}:
 		return func() { <-w.mutex }, nil
 	case <-ctx.Done():

@@ -59,6 +59,8 @@ type Writer struct {
 	running       sync.WaitGroup
 
 	opener atomic.Pointer[opener]
+	// holds takes a Hold to a goroutine that has mutex, but only waits for the lock.
+	holds chan chan struct{}
 
 	// batch is held from when jobs leave the queue until they are answered.
 	batch sync.Mutex
@@ -75,7 +77,7 @@ type Writer struct {
 func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 	w := &Writer{
 		file: file, config: config, flock: fileLock{dir: dir},
-		mutex: make(chan struct{}, 1), wake: make(chan struct{}, 1), closed: make(chan struct{}),
+		mutex: make(chan struct{}, 1), wake: make(chan struct{}, 1), closed: make(chan struct{}), holds: make(chan chan struct{}),
 	}
 	w.running.Go(w.run)
 	return w

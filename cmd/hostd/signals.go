@@ -7,7 +7,6 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/hostd/hostd"
 )
@@ -56,11 +55,9 @@ func (s *signals) listen() context.Context {
 func (s *signals) suspend() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A member that cannot pause in this time is itself waiting for the lock.
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
 	for _, db := range s.dbs {
-		if resume, err := db.Pause(ctx); err == nil {
+		// This waits only for the member's own transaction, which has its deadline.
+		if resume, err := db.Pause(context.Background()); err == nil {
 			defer resume()
 		}
 	}

@@ -33,8 +33,8 @@ func (p Process) String() string {
 // FileID tells one file from another that later takes its path.
 type FileID struct{ Device, Inode uint64 }
 
-// Identify returns the id of the file at path, without opening it.
-func Identify(path string) (FileID, error) {
+// identifyByStat is Identify on any system.
+func identifyByStat(path string) (FileID, error) {
 	var st syscall.Stat_t
 	if err := syscall.Stat(path, &st); err != nil {
 		return FileID{}, &fs.PathError{Op: "stat", Path: path, Err: err}

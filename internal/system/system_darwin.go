@@ -11,6 +11,9 @@ import (
 // stopped is SSTOP of sys/proc.h.
 const stopped = 4
 
+// Identify returns the id of the file at path, without opening it.
+func Identify(path string) (FileID, error) { return identifyByStat(path) }
+
 // Describe looks a process up. One that cannot be seen has only its pid.
 func Describe(pid int) Process {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)

@@ -11,6 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Identify returns the id of the file at path, without opening it. It asks for
+// no times: since Linux 6.13, a file whose times were read gets new ones at its
+// next write, and then fsync must write the filesystem's journal too.
+func Identify(path string) (FileID, error) {
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_INO, &st) != nil { // older sandboxes forbid statx
+		return identifyByStat(path)
+	}
+	return FileID{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}, nil
+}
+
 // Describe looks a process up. One that cannot be seen has only its pid.
 func Describe(pid int) Process {
 	p := Process{PID: pid}
