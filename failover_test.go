@@ -374,3 +374,41 @@ func TestPauseDoesNotWaitForAnotherProcessesLock(t *testing.T) {
 	must(queued.Wait())(t)
 	wantJSON(t, countOf(t, db, "k"), `3`)
 }
+
+func TestIdleMembersWriteNothing(t *testing.T) {
+	t.Parallel()
+	g := hostdtest.New(t)
+	leader, watcher := g.Spawn(), g.Spawn(hostdtest.Run(tailer))
+	must(leader.Commit(t.Context(), hostd.Truncate("say")))(t)
+	watcher.Line()
+	state := func() (times []time.Time) {
+		for _, suffix := range []string{"", "-wal", "-hostd", "-hostd/marker"} {
+			times = append(times, must(os.Stat(g.Path+suffix))(t).ModTime())
+		}
+		return times
+	}
+	before := state()
+	<-within(t, 3*time.Second).Done() // the idleness itself: three of every member's polls
+	if after := state(); !slices.Equal(before, after) {
+		t.Errorf("the files' times went from %v to %v", before, after)
+	}
+}
+
+func TestARequestThatSpoilsItsBatchFailsAlone(t *testing.T) {
+	eachMode(t, func(t *testing.T, g *hostdtest.Group, db *hostd.DB) {
+		gate := must(plain(t, g.Path).Begin())(t) // while it is open, the requests gather
+		must(gate.Exec(`CREATE TRIGGER spoil BEFORE INSERT ON hostd_rows WHEN new.key = 'bad' BEGIN SELECT RAISE(ROLLBACK, 'spoilt'); END`))(t)
+		var sent []*hostd.Pending
+		for _, key := range []string{"k", "k", "bad", "k"} {
+			sent = append(sent, db.Send(t.Context(), []hostd.Op{hostd.Incr("c", key, "n", 1)}))
+		}
+		must(db.Status(t.Context()))(t)
+		check(t, gate.Commit())
+		_, err := sent[2].Wait()
+		wantError(t, err, hostd.ErrConflict, "spoilt")
+		for i, pending := range slices.Delete(sent, 2, 3) {
+			receipt := must(pending.Wait())(t)
+			wantJSON(t, []any{receipt.Version, receipt.Results}, fmt.Sprintf(`[%d,[%[1]d]]`, i+1))
+		}
+	})
+}

@@ -101,10 +101,12 @@ func (s *stage) play(ctx context.Context, input string) error {
 	if err != nil {
 		return err
 	}
-	heard, failover, err := s.follow(feed, len(packages), servers[0])
+	times, err := s.follow(feed, len(packages), servers[0])
 	if err = errors.Join(err, finish()); err != nil {
 		return err
 	}
+	heard := len(times.heard)
+	failover, _ := times.failover()
 	second, err := s.awaitLeader(ctx, 0)
 	if err != nil {
 		return err
@@ -121,6 +123,9 @@ func (s *stage) play(ctx context.Context, input string) error {
 		return errors.New("the counts differ")
 	}
 	fmt.Println("ok: nothing lost, nothing repeated")
+	if len(os.Args) > 4 {
+		return os.WriteFile(os.Args[4], times.picture(), 0o644)
+	}
 	return nil
 }
 
@@ -153,26 +158,22 @@ func (s *stage) importAll(ctx context.Context, packages []json.RawMessage) (fini
 }
 
 // follow reads the watcher's output, and kills the leader halfway through.
-func (s *stage) follow(feed *bufio.Scanner, total int, leader *exec.Cmd) (heard int, failover time.Duration, err error) {
+func (s *stage) follow(feed *bufio.Scanner, total int, leader *exec.Cmd) (times timeline, err error) {
 	var version int64
-	var last time.Time // zero until the kill
 	keys := map[string]bool{}
 	for len(keys) < total && feed.Scan() {
-		if !last.IsZero() {
-			failover, last = max(failover, time.Since(last)), time.Now()
-		}
 		var commit hostd.Commit
 		if version++; json.Unmarshal(feed.Bytes(), &commit) != nil || commit.Version != version {
-			return heard, 0, fmt.Errorf("the watcher said %.200s in place of version %d", feed.Text(), version)
+			return times, fmt.Errorf("the watcher said %.200s in place of version %d", feed.Text(), version)
 		}
 		for _, change := range commit.Changes {
 			keys[change.Key] = true
-			heard++
+			times.heard = append(times.heard, time.Now())
 		}
-		if last.IsZero() && heard >= total/2 {
-			last, err = time.Now(), leader.Process.Kill()
-			fmt.Printf("SIGKILL to the leader, pid %d, after %d rows\n", leader.Process.Pid, heard)
+		if times.killed.IsZero() && len(times.heard) >= total/2 {
+			times.killed, err = time.Now(), leader.Process.Kill()
+			fmt.Printf("SIGKILL to the leader, pid %d, after %d rows\n", leader.Process.Pid, len(times.heard))
 		}
 	}
-	return heard, failover, err
+	return times, err
 }
