@@ -31,6 +31,7 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 			if err != nil {
 				return err
 			}
+			go trimWhenIdle(cmd.Context())
 			return serveRPC(cmd.Context(), a, db, os.Stdin, os.Stdout)
 		},
 	}
