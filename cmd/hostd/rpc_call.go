@@ -155,6 +155,23 @@ func ordered[P any](step func(*call, P)) func(*call) {
 	})
 }
 
+// headStart adapts to ordered a step that is usually quick: the commits sent
+// after it wait for it, but only for a moment.
+func headStart[P any](step func(*call, P)) func(*call, P) {
+	const moment = 100 * time.Millisecond
+	return func(c *call, params P) {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			step(c, params)
+		}()
+		select {
+		case <-done:
+		case <-time.After(moment):
+		}
+	}
+}
+
 // deadline is the part of params that overrides --timeout.
 type deadline struct {
 	TimeoutMs int64 `json:"timeoutMs"`

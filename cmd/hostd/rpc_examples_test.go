@@ -24,6 +24,15 @@ func rpcReference(t testing.TB) string {
 	return string(page)
 }
 
+func TestTheRPCReferenceSpecifiesEveryMethod(t *testing.T) {
+	page := rpcReference(t)
+	for method := range rpcMethods {
+		if !regexp.MustCompile("(?m)^\\|[^|]*`" + method + "`").MatchString(page) {
+			t.Errorf("no table has a row for %s", method)
+		}
+	}
+}
+
 // Lines that one client receives in a row may come in any order.
 func TestTheExamplesOfTheRPCReferenceRun(t *testing.T) {
 	page := rpcReference(t)

@@ -36,7 +36,7 @@ var rpcMethods = map[string]func(*call){
 	"count":     reading(rpcCount),
 	"explain":   reading(rpcExplain),
 	"wait":      withParams(rpcWait),
-	"live":      ordered(rpcLive),
+	"live":      ordered(headStart(rpcLive)),
 	"addIndex":  writing(rpcAddIndex),
 	"dropIndex": writing(rpcDropIndex),
 	"indexes":   reading(rpcIndexes),

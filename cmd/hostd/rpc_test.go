@@ -92,6 +92,28 @@ func TestRPCWaitsHoldUpNoOtherCallAndEndWithTheInput(t *testing.T) {
 	}
 }
 
+func TestASlowRPCReadHoldsUpNoOtherCall(t *testing.T) {
+	r := joined(t, newPath(t))
+	r.request(1, "sql", `{"sql":"with recursive n(i) as (select 1 union all select i from n) select count(*) from n","timeoutMs":3600000}`)
+	for _, call := range [][2]string{{"commit", onePut}, {"live", `{"collection":"c"}`}, {"query", `{"collection":"c"}`}} {
+		r.request(2, call[0], call[1])
+		r.expect(`"id":2,"result"`)
+	}
+	r.signal(syscall.SIGTERM)
+	if _, code := r.finish(); code != 128+int(syscall.SIGTERM) {
+		t.Errorf("the exit code is %d", code)
+	}
+}
+
+func TestAStepWithAHeadStartIsNotAwaitedToItsEnd(t *testing.T) {
+	release, result := make(chan struct{}), make(chan int)
+	headStart(func(_ *call, n int) { <-release; result <- n })(nil, 7)
+	close(release)
+	if n := <-result; n != 7 {
+		t.Errorf("the step got %d", n)
+	}
+}
+
 func TestRPCPagesThroughChanges(t *testing.T) {
 	r := joined(t, newPath(t))
 	for range 1001 {

@@ -24,7 +24,10 @@ func (a *app) watchStatus(ctx context.Context, db *hostd.DB) error {
 	defer cancel()
 	changed := make(chan struct{}, 1)
 	go func() {
-		for range db.Presence(ctx) { // if it fails, as off the bus, the ticks are left
+		for _, err := range db.Presence(ctx) {
+			if err != nil { // as off the bus, where the ticks must do
+				return
+			}
 			select {
 			case changed <- struct{}{}:
 			default:
