@@ -53,8 +53,9 @@ const (
 	// The log is pruned each time it has grown by this many commits, or by a
 	// sixteenth of either limit.
 	maxPruneStep = 2048
-	// confirmLookahead is how far past the pruned entries confirmations are sought.
-	confirmLookahead = 512
+	// confirmLookahead is how far past the pruned entries confirmations are
+	// sought at most: twice what one member can have in flight.
+	confirmLookahead = 8192
 )
 
 func (tx *Tx) prune() error {
@@ -85,13 +86,19 @@ func (tx *Tx) keepUnconfirmed(keep int64) error {
 	type sent struct{ version, sender, seq int64 }
 	var pruned []sent
 	confirmed := map[int64]int64{}
+	owed := map[int64]int64{} // the last pruned seq of each sender that has yet to confirm it
 	if err := tx.each(context.Background(), `SELECT version, sender, seq, confirmed FROM hostd_log WHERE version < ? AND sender NOT NULL`,
 		[]driver.Value{keep + confirmLookahead}, func(r record) bool {
-			confirmed[r.int(1)] = max(confirmed[r.int(1)], r.int(3))
-			if r.int(0) < keep {
-				pruned = append(pruned, sent{r.int(0), r.int(1), r.int(2)})
+			s := sent{r.int(0), r.int(1), r.int(2)}
+			if s.version < keep {
+				pruned, owed[s.sender] = append(pruned, s), s.seq
 			}
-			return true
+			if last, ok := owed[s.sender]; ok {
+				if confirmed[s.sender] = r.int(3); r.int(3) >= last {
+					delete(owed, s.sender)
+				}
+			}
+			return s.version < keep || len(owed) > 0
 		}); err != nil {
 		return err
 	}
