@@ -74,8 +74,15 @@ func (u *userSQL) authorize(action int, first, second, database string) int {
 			return deny(confined)
 		}
 	case sqlite3.SQLITE_PRAGMA:
-		if u.confined && !onlyAsks(strings.ToLower(first), second) {
+		switch pragma, value := strings.ToLower(first), strings.ToLower(second); {
+		case u.confined && !onlyAsks(pragma, value):
 			return deny(confined)
+		case value == "":
+		case pragma == "busy_timeout": // no context can end SQLite's own wait, so hostd does the waiting
+			return sqlite3.SQLITE_IGNORE
+		case database != "" && !strings.EqualFold(database, "main"):
+		case pragma == "journal_mode" && value != "wal", pragma == "locking_mode" && value != "normal":
+			return deny("the database is shared with other processes, which needs journal_mode WAL and locking_mode NORMAL")
 		}
 	}
 	return sqlite3.SQLITE_OK

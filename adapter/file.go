@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/url"
 	"runtime"
 	"slices"
@@ -220,10 +221,14 @@ func (f *File) WhileBusy(ctx context.Context, try func() error) error {
 
 // Deadline is the deadline of ctx, or the default one.
 func Deadline(ctx context.Context) time.Time {
-	if deadline, ok := ctx.Deadline(); ok {
-		return deadline
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Now().Add(DefaultTimeout)
 	}
-	return time.Now().Add(DefaultTimeout)
+	if latest := time.Unix(0, math.MaxInt64); deadline.After(latest) { // a request carries it in nanoseconds
+		return latest
+	}
+	return deadline
 }
 
 // Blockers lists the processes that hold SQLite's write lock, or the whole file.
