@@ -34,6 +34,12 @@ All the input is checked before any is written. It then commits in chunks, so th
 writers keep going.`,
 		Example: "  hostd import cities cities.json\n  go list -json std | hostd import pkgs --key ImportPath\n  tail -f events.jsonl | hostd import events --stream",
 		Args:    cobra.RangeArgs(1, 2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) == 1 {
+				return nil, cobra.ShellCompDirectiveDefault // a file
+			}
+			return a.completeCollection(cmd, args, prefix)
+		},
 	}
 	keyField := cmd.Flags().String("key", "", "take each row's key from this `field`")
 	stream := cmd.Flags().Bool("stream", false, "commit records as they arrive, without checking the rest first")

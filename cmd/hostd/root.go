@@ -100,6 +100,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.backupCommand(),
 		a.versionCommand(),
 	)
+	finishBuiltins(root)
 	return root
 }
 

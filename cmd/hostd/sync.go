@@ -85,6 +85,17 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	// A machine holds all of a scope that it syncs, so one that is too large for that needs a scope of its own.
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "collection")
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "once")
+	anyCollection := func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return a.completeCollection(cmd, nil, prefix)
+	}
+	_ = cmd.RegisterFlagCompletionFunc("collection", anyCollection) // it only fails for an unknown flag
+	_ = cmd.RegisterFlagCompletionFunc("on-demand", anyCollection)
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(config.Collections) == 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return anyCollection(cmd, args, prefix)
+	}
 	onScope := func(use, short string, do func(*hostd.DB, context.Context, string) error, options ...hostd.Option) *cobra.Command {
 		return &cobra.Command{
 			Use: use, Short: short, Example: "  hostd sync " + use + " --scope notes", Args: cobra.NoArgs,
