@@ -18,11 +18,8 @@ Keys and metadata are left out: hostd query prints those too.`,
 				return err
 			}
 			for row, err := range rawRows(db, args[0]).All(cmd.Context()) {
-				if a.out.tables() {
-					row.Value = rawValue(escape(string(row.Value)))
-				}
 				if err == nil {
-					_, err = a.out.Write(append(row.Value, '\n'))
+					_, err = a.out.jsonLines.Write(append(row.Value, '\n'))
 				}
 				if err != nil {
 					return err

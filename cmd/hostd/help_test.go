@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -66,16 +67,23 @@ func TestCompletionKnowsCollectionsWhereverOneIsTaken(t *testing.T) {
 	}
 }
 
-func TestCommandsThatFollowEndQuietlyOnInterrupt(t *testing.T) {
+func TestCommandsThatFollowEndQuietlyOnInterruptOrAClosedPipe(t *testing.T) {
 	db := withTodos(t)
 	for _, line := range [][]string{
 		{"watch", "--since", "0"}, {"query", "todos", "--live"}, {"sql", "--live", "select key from hostd_documents"}, {"status", "--watch"},
 	} {
-		r := launch(t, db, line...)
-		r.line()
-		r.signal(syscall.SIGINT)
-		if _, code := r.finish(); code != 130 || r.stderr.String() != "" {
-			t.Errorf("%s exited with %d and said %q", line, code, &r.stderr)
+		for want, end := range map[int]func(*running){
+			130: func(r *running) { r.signal(syscall.SIGINT) },
+			141: func(r *running) { _ = r.stdout.Close() },
+		} {
+			r := launch(t, db, line...)
+			r.line()
+			end(r)
+			stuck := time.AfterFunc(10*time.Second, func() { _ = r.cmd.Process.Kill() })
+			_, _ = r.cmd.Wait(), stuck.Stop()
+			if code := r.cmd.ProcessState.ExitCode(); code != want || r.stderr.String() != "" {
+				t.Errorf("%s exited with %d, not %d, and said %q", line, code, want, &r.stderr)
+			}
 		}
 	}
 }

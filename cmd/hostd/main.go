@@ -21,7 +21,7 @@ func run(args []string) int {
 	root.SetArgs(protectNumbers(root, args))
 	cmd, err := root.ExecuteContextC(ctx)
 	if _, ours := errors.AsType[*hostd.Error](err); err != nil && !a.started && !ours {
-		err = invalid("%v\nRun '%s --help' for usage.", err, cmd.CommandPath())
+		err = invalid("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
 	}
 	if closeErr := errors.Join(a.out.flush(), a.signals.closeAll()); err == nil {
 		err = closeErr

@@ -3,10 +3,13 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
@@ -16,6 +19,7 @@ import (
 // It is buffered, so a command that waits must flush first.
 type output struct {
 	*bufio.Writer
+	jsonLines io.Writer
 	encoder   *json.Encoder
 	forceJSON bool
 	terminal  bool
@@ -23,7 +27,10 @@ type output struct {
 
 func newOutput() *output {
 	o := &output{Writer: bufio.NewWriterSize(os.Stdout, 64<<10), terminal: term.IsTerminal(int(os.Stdout.Fd()))}
-	o.encoder = json.NewEncoder(o.Writer)
+	if o.jsonLines = o.Writer; o.terminal {
+		o.jsonLines = terminalJSON{o.Writer}
+	}
+	o.encoder = json.NewEncoder(o.jsonLines)
 	o.encoder.SetEscapeHTML(false)
 	return o
 }
@@ -145,11 +152,32 @@ func clip(text string, width int) string {
 	return runewidth.Truncate(escape(text[:min(len(text), bytesPerColumn*width)]), width, "…")
 }
 
+func actsOnTerminal(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// terminalJSON takes whole lines of JSON, and spells as JSON escapes the
+// characters that JSON allows and a terminal would act on.
+type terminalJSON struct{ io.Writer }
+
+func (t terminalJSON) Write(line []byte) (int, error) {
+	var shown []byte
+	for _, r := range string(line) {
+		if r != '\n' && actsOnTerminal(r) {
+			shown = fmt.Appendf(shown, `\u%04x`, r)
+		} else {
+			shown = utf8.AppendRune(shown, r)
+		}
+	}
+	_, err := t.Writer.Write(shown)
+	return len(line), err
+}
+
 // escape shows the characters that would act on a terminal, such as ESC, as Go escapes.
 func escape(text string) string {
 	var shown strings.Builder
 	for _, r := range text {
-		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if actsOnTerminal(r) {
 			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			shown.WriteRune(r)

@@ -52,6 +52,9 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 				return err
 			}
 			a.started = true
+			if cmd.Name() == "watch" || cmd.Name() == "listen" || cmd.Flags().Changed("live") || cmd.Flags().Changed("watch") {
+				a.signals.quitWithReader()
+			}
 			return inheritFence(cmd)
 		},
 	}

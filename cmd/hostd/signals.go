@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hostd/hostd"
 )
 
@@ -23,12 +25,15 @@ type signals struct {
 	// process is stopped.
 	mu  sync.Mutex
 	dbs []*hostd.DB
+
+	quit context.CancelCauseFunc
 }
 
 // listen returns a context that ends on the first request to quit. A second
 // one kills the process.
 func (s *signals) listen() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
+	s.quit = cancel
 	quits := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 	caught := make(chan os.Signal, 4)
 	for _, sig := range append(quits, syscall.SIGTSTP, syscall.SIGPIPE) {
@@ -49,6 +54,25 @@ func (s *signals) listen() context.Context {
 		}
 	}()
 	return ctx
+}
+
+// quitWithReader ends the command once nobody reads its output. One that follows
+// a quiet database would otherwise keep "| head" waiting for its next line.
+func (s *signals) quitWithReader() {
+	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+		return
+	}
+	go func() {
+		out := []unix.PollFd{{Fd: int32(syscall.Stdout), Events: unix.POLLHUP}}
+		for {
+			if _, err := unix.Poll(out, -1); !errors.Is(err, unix.EINTR) {
+				break
+			}
+		}
+		if out[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0 {
+			s.quit(interrupted(syscall.SIGPIPE))
+		}
+	}()
 }
 
 // suspend is Ctrl-Z: hand over, stop, and rejoin when continued.
