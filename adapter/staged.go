@@ -117,7 +117,7 @@ func (b *rebase) swapCollection(collection string) error {
 	}
 	// Once watchers are to get a reset anyway, SQLite can copy the plain new rows by itself.
 	copied := false
-	return b.showAll(changedSQL, collection, func() error {
+	copyPlain := func() error {
 		if !b.reset || copied {
 			return nil
 		}
@@ -125,7 +125,23 @@ func (b *rebase) swapCollection(collection string) error {
 		return b.tx.do(`INSERT OR IGNORE INTO hostd_rows(collection, key, version, value)
 			SELECT collection, key, ?3, value FROM hostd_staged s WHERE scope = ?1 AND collection = ?2 AND plain AND NOT `+keptApart,
 			b.name, collection, b.tx.NextVersion())
-	})
+	}
+	// In a collection that shows nothing yet, that is known from the start.
+	fresh, err := b.tx.row(`SELECT count(*), sum(octet_length(value)) FROM hostd_staged WHERE scope = ?1 AND collection = ?2
+		AND NOT EXISTS (SELECT 1 FROM hostd_rows WHERE collection = ?2)`, b.name, collection)
+	if err != nil {
+		return err
+	}
+	if fresh.int(1) > maxSwapChanges {
+		b.reset = true
+		if err := copyPlain(); err != nil {
+			return err
+		}
+		if inserted, err := b.tx.row(`SELECT changes()`); err != nil || inserted.int(0) == fresh.int(0) {
+			return err
+		}
+	}
+	return b.showAll(changedSQL, collection, copyPlain)
 }
 
 // Refresh shows again the rows that the state hash does not vouch for: those

@@ -254,3 +254,18 @@ func TestADeposedOwnerThatThawsPutsNothingOldBack(t *testing.T) {
 	same(t, m.rows(), `k={"n":2}`)
 	same(t, len(collect(m.Changes(t.Context(), version))), 1)
 }
+
+func TestALargeFirstSnapshotShowsEachValidRow(t *testing.T) {
+	server := pgtest.Parallel(t)
+	synced(t, server.URL())
+	fill(t, server, 0, 900, 10_000)
+	want := serverRows(t, server)
+	for aside := range 2 {
+		server.Exec(t, "SELECT hostd.compact('default')")
+		m := newMachine(t)
+		same(t, int(m.once(server.URL()).KeptAside), aside)
+		same(t, m.rows() == want, true)
+		same(t, collect(m.Changes(t.Context(), 0))[0].Reset, true)
+		server.Exec(t, `SELECT hostd.put('default', 'c', 'twice', '{"a":1,"a":2}')`)
+	}
+}
