@@ -36,6 +36,7 @@ func ExampleDB_Lead() {
 	// Output: milk the feed has ended
 }
 
+//nolint:errcheck // it unlocks as the manual does
 func ExampleDB_Lock() {
 	ctx, db, done := exampleDB()
 	defer done()

@@ -27,6 +27,8 @@ func addName(names []string, name string) []string {
 	return append(names, name)
 }
 
+const notYours = "names that start with hostd_ are hostd's own, and can only be read: write to collections with ops"
+
 func reserved(name string) bool { return strings.HasPrefix(strings.ToLower(name), "hostd_") }
 
 // authorize keeps users' statements off hostd's tables and, if they are
@@ -40,7 +42,6 @@ func (u *userSQL) authorize(action int, first, second, database string) int {
 		a.denied = why
 		return sqlite3.SQLITE_DENY
 	}
-	const notYours = "names that start with hostd_ are hostd's own, and can only be read: write to collections with ops"
 	const confined = "transaction control, ATTACH, TEMP objects and PRAGMAs that change something cannot be used here: a commit is its own transaction"
 	switch action {
 	case sqlite3.SQLITE_READ:

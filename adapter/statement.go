@@ -83,6 +83,9 @@ func (c *Conn) Prepare(text string) (*Statement, error) {
 		return s, nil
 	}
 	s := &Statement{Verb: sqltext.Verb(text), conn: c, text: text}
+	if s.Verb == "ALTER" && reserved(sqltext.NewName(text)) { // the authorizer is told only the old name
+		return nil, protocol.Errorf(protocol.Invalid, notYours)
+	}
 	return s, s.locked(func() error {
 		stmt, err := c.db.Prepare(text)
 		if err == nil {

@@ -103,3 +103,16 @@ func Writes(statement string) bool {
 	}
 	return false
 }
+
+// NewName returns the name that ALTER TABLE … RENAME TO gives, without its quotes, or "".
+func NewName(statement string) string {
+	var before [2]string
+	for at := 0; at < len(statement); {
+		start, end := token(statement, at)
+		if before == [2]string{"RENAME", "TO"} {
+			return strings.Trim(statement[start:end], "'\"`[]")
+		}
+		at, before = end, [2]string{before[1], strings.ToUpper(statement[start:end])}
+	}
+	return ""
+}

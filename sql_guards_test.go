@@ -33,3 +33,11 @@ func TestADeadlineCenturiesAwayHasNotPassed(t *testing.T) {
 		must(db.Commit(ctx, []hostd.Op{hostd.SQL(`CREATE TABLE notes(body)`), hostd.Put("todos", "a", Todo{})}))(t)
 	})
 }
+
+func TestATableCannotBeRenamedToOneOfHostdsNames(t *testing.T) {
+	pool := hostdtest.New(t).Open().SQL()
+	must(pool.Exec(`CREATE TABLE notes(body); ALTER TABLE notes RENAME body TO hostd_body`))(t)
+	_, err := pool.Exec(`ALTER TABLE notes RENAME /* for ever */ to "Hostd_notes"`)
+	wantError(t, err, hostd.ErrInvalid, "hostd's own")
+	must(pool.Exec(`ALTER TABLE notes RENAME TO memos`))(t)
+}
