@@ -106,6 +106,26 @@ func (c *Conn) do(query string, args ...driver.Value) error {
 	return err
 }
 
+// quick is do for the statements of every commit. As a query, a statement is
+// bound and run in one call into C, not one for each argument; but it keeps a
+// buffer as large as its largest arguments, so those over size go the other way.
+func (c *Conn) quick(size int, query string, args ...driver.Value) error {
+	if size > 64<<10 {
+		return c.do(query, args...)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.prepared(query, args)
+	if err != nil {
+		return err
+	}
+	rows, err := s.QueryContext(context.Background(), c.args)
+	if err != nil {
+		return err
+	}
+	return rows.Close()
+}
+
 // script runs statements that are not worth keeping.
 func (c *Conn) script(ctx context.Context, statements string, args ...driver.Value) error {
 	c.mu.Lock()

@@ -122,7 +122,7 @@ func (tx *Tx) log(r *protocol.Request, results string) error {
 	if r.Sender != 0 {
 		sender = r.Sender
 	}
-	if err := tx.do(`INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	if err := tx.quick(len(changes)+len(results), `INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		next.version, next.bytes, sender, r.Seq, r.Confirmed, r.ID, r.Hash, orNull(results), changes); err != nil {
 		return err
 	}
