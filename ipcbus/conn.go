@@ -61,6 +61,20 @@ type hello struct {
 	Self    Info   `msgpack:"self"`
 }
 
+// AppendPlain implements wire.Plain for a message.
+func (f *frame) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+	if f.Kind != kindMessage || f.Hint || f.PID != 0 {
+		return nil, false
+	}
+	return w.Map(4).Text("topic", f.Topic).Text("from", f.From).Text("to", f.To).Bytes("body", f.Body), true
+}
+
+// ReadPlain implements wire.Plain.
+func (f *frame) ReadPlain(in *wire.Reader) {
+	in.Map(4)
+	f.Topic, f.From, f.To, f.Body = in.Text("topic"), in.Text("from"), in.Text("to"), in.Bytes("body")
+}
+
 func (f *frame) encode() []byte {
 	data := wire.Append(make([]byte, 4, 128+len(f.Body)), f)
 	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
@@ -134,7 +148,7 @@ func (c *conn) receive(limit int) (*frame, error) {
 		return nil, err
 	}
 	_, _ = c.in.Discard(size)
-	return wire.Decode[frame](data)
+	return wire.Decode[frame](bytes.Clone(data))
 }
 
 // urgency says how a frame is sent.

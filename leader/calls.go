@@ -99,7 +99,7 @@ func (m *Member) pump() (local bool) {
 			send = r.peer.Post
 		}
 		// If this fails the connection is ending, and the call will be recalled.
-		_ = send(ipcbus.Message{Topic: topicRequest, To: r.peer.Hub().ID, Body: wire.Append(make([]byte, 0, 128+c.size), c.request)})
+		_ = send(ipcbus.Message{Topic: topicRequest, To: r.peer.Hub().ID, Body: wire.Append(make([]byte, 0, 192+c.size), c.request)})
 		r.watch(m)
 	}
 	return local

@@ -46,8 +46,8 @@ func (m *Member) handle(r *route, message ipcbus.Message) {
 			m.Writer.Wake()
 		}
 	case topicReply:
-		var outcomes *[]protocol.Outcome
-		if outcomes, err = wire.Decode[[]protocol.Outcome](message.Body); err == nil {
+		var outcomes *protocol.Outcomes
+		if outcomes, err = wire.Decode[protocol.Outcomes](message.Body); err == nil {
 			m.answered(way{hub: true, term: r.term}, *outcomes)
 		}
 	case topicCommits:
@@ -89,7 +89,7 @@ func (m *Member) committed(answers []writer.Answer, entries []protocol.Entry) {
 		term int64
 	}
 	var order []recipient
-	replies := map[recipient][]protocol.Outcome{}
+	replies := map[recipient]protocol.Outcomes{}
 	for i := range answers {
 		a := &answers[i]
 		if a.Stale {

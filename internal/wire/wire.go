@@ -21,6 +21,11 @@ var errMalformed = errors.New("malformed msgpack")
 
 // Append appends the encoding of value, which is one of hostd's own types.
 func Append[T any](dst []byte, value *T) []byte {
+	if plain, ok := any(value).(Plain); ok {
+		if data, ok := plain.AppendPlain(dst); ok {
+			return data
+		}
+	}
 	buf := bytes.NewBuffer(dst)
 	enc := msgpack.GetEncoder()
 	defer msgpack.PutEncoder(enc)
@@ -32,8 +37,15 @@ func Append[T any](dst []byte, value *T) []byte {
 	return buf.Bytes()
 }
 
-// Decode checks data and decodes it into a fresh value.
+// Decode checks data and decodes it into a fresh value, which may share its bytes.
 func Decode[T any](data []byte) (value *T, err error) {
+	value = new(T)
+	if plain, ok := any(value).(Plain); ok {
+		in := Reader{data: data}
+		if plain.ReadPlain(&in); !in.failed && len(in.data) == 0 {
+			return value, nil
+		}
+	}
 	if err := check(data); err != nil {
 		return nil, err
 	}
