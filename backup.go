@@ -3,7 +3,7 @@ package hostd
 import (
 	"context"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

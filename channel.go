@@ -7,7 +7,7 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"

@@ -3,9 +3,9 @@ package hostd
 import (
 	"context"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
 )
 
 // Receipt is the stored outcome of a commit. Its fields are:

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
 )
 
 // DB is one member of a database's group. It is safe for concurrent use. Two

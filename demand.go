@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/demand"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"

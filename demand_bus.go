@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/hostd/hostd/internal/demand"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"
-	"github.com/hostd/hostd/leader"
 )
 
 // asker keeps a collection's owner told of this member's demand, from the first

@@ -68,7 +68,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 		}
 		wantJSON(t, outbox, `["blocked blocked 1","pending pending 1"]`)
 		wantError(t, db.WaitConfirmed(ctx, 11), hostd.ErrDiscarded)
-		must(db.Discard(ctx, hostd.Selection{Blocked: true}))(t)
+		must(db.DiscardOutbox(ctx, hostd.OutboxSelection{Blocked: true}))(t)
 		wantJSON(t, must(rows(db, "todos").Get(ctx, "clash"))(t).Value, `{"by":"them"}`)
 	})
 }

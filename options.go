@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
 )
 
 // Option changes how Open opens a database.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -17,7 +17,7 @@ var (
 	ErrDiscarded = sentinel(protocol.Conflict, protocol.CodeDiscarded, "the commit was discarded")
 )
 
-// Outgoing is a transaction in the outbox. Its fields are:
+// OutboxEntry is a transaction in the outbox. Its fields are:
 //
 //	Scope
 //	ID, Version  those of its commit; version 0 is a row from before the binding
@@ -25,14 +25,14 @@ var (
 //	State        "pending" or "blocked"
 //	Err          why it is blocked
 //	Ops          what goes upstream, each with Kind, Collection, Key, Value, Field and By
-type Outgoing = protocol.Outgoing
+type OutboxEntry = protocol.OutboxEntry
 
 // KeptAside is a row of the upstream that this database does not show. Its
 // fields are Scope, Collection, Key, Reason, and Text, the document as it came.
 type KeptAside = protocol.KeptAside
 
 // Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
-func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[Outgoing, error] {
+func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[OutboxEntry, error] {
 	return streamScope(ctx, db, scope, (*adapter.Conn).Outbox)
 }
 
@@ -55,16 +55,16 @@ func streamScope[T any](ctx context.Context, db *DB, scope string, each func(*ad
 	}
 }
 
-// Selection chooses transactions in the outbox: those with the given commit
+// OutboxSelection chooses transactions in the outbox: those with the given commit
 // ids, or all that are blocked.
-type Selection struct {
+type OutboxSelection struct {
 	IDs     []string `json:"ids"`
 	Blocked bool     `json:"blocked"`
 	// Scope, unless empty, leaves out all others.
 	Scope string `json:"scope"`
 }
 
-func (db *DB) changeOutbox(ctx context.Context, which Selection, change func(*adapter.Tx) (int, error)) (count int, err error) {
+func (db *DB) changeOutbox(ctx context.Context, which OutboxSelection, change func(*adapter.Tx) (int, error)) (count int, err error) {
 	if which.Blocked == (len(which.IDs) > 0) {
 		return 0, protocol.Errorf(protocol.Invalid, "choose transactions either by their ids or as all that are blocked")
 	}
@@ -80,22 +80,22 @@ func (db *DB) changeOutbox(ctx context.Context, which Selection, change func(*ad
 	return count, nil
 }
 
-// Retry sends blocked transactions again as they are, and returns how many it
+// RetryOutbox sends blocked transactions again as they are, and returns how many it
 // chose. Those that waited only for them follow.
-func (db *DB) Retry(ctx context.Context, which Selection) (int, error) {
+func (db *DB) RetryOutbox(ctx context.Context, which OutboxSelection) (int, error) {
 	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Retry(which.Scope, which.IDs, false) })
 }
 
-// Force is Retry without the preconditions, so that this machine's writes win:
+// ForceOutbox is RetryOutbox without the preconditions, so that this machine's writes win:
 // ifVersion is dropped, and an insert becomes a put.
-func (db *DB) Force(ctx context.Context, which Selection) (int, error) {
+func (db *DB) ForceOutbox(ctx context.Context, which OutboxSelection) (int, error) {
 	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Retry(which.Scope, which.IDs, true) })
 }
 
-// Discard takes transactions out of the outbox, rolls their rows back in a
+// DiscardOutbox takes transactions out of the outbox, rolls their rows back in a
 // commit that watchers hear of, and returns how many it chose. Those that waited
 // only for them go up. One that may have reached the upstream is a conflict.
-func (db *DB) Discard(ctx context.Context, which Selection) (int, error) {
+func (db *DB) DiscardOutbox(ctx context.Context, which OutboxSelection) (int, error) {
 	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Discard(which.Scope, which.IDs) })
 }
 

@@ -13,19 +13,19 @@ import (
 	"github.com/hostd/hostd/ipcbus"
 )
 
-// EventKind is the type of Event.Kind.
-type EventKind string
+// PresenceKind is the type of PresenceEvent.Kind.
+type PresenceKind string
 
 // The kinds of event.
 const (
-	MemberJoined  EventKind = "joined"
-	MemberLeft    EventKind = "left"
-	LeaderChanged EventKind = "leader"
+	MemberJoined  PresenceKind = "joined"
+	MemberLeft    PresenceKind = "left"
+	LeaderChanged PresenceKind = "leader"
 )
 
-// Event is a change in who is on the bus.
-type Event struct {
-	Kind EventKind `json:"event"`
+// PresenceEvent is a change in who is on the bus.
+type PresenceEvent struct {
+	Kind PresenceKind `json:"event"`
 	// Member is the one that joined or left.
 	Member *Member `json:"member,omitempty"`
 	// Leader is the new leader, or nil when none is left.
@@ -44,8 +44,8 @@ const (
 // Presence streams a MemberJoined for each member on the bus, this one too,
 // then a LeaderChanged, and from then on the changes. A member that rejoins
 // after a failover has not left. The last pair has the error that ended it.
-func (db *DB) Presence(ctx context.Context) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
+func (db *DB) Presence(ctx context.Context) iter.Seq2[PresenceEvent, error] {
+	return func(yield func(PresenceEvent, error) bool) {
 		ctx, end := context.WithCancelCause(ctx)
 		defer end(nil)
 		defer context.AfterFunc(db.life, func() { end(protocol.Closed()) })()
@@ -69,7 +69,7 @@ func (db *DB) Presence(ctx context.Context) iter.Seq2[Event, error] {
 			if ctx.Err() != nil || errors.Is(err, ErrTimeout) { // as during a long pause
 				continue
 			} else if err != nil {
-				yield(Event{}, err)
+				yield(PresenceEvent{}, err)
 				return
 			}
 			for _, event := range r.update(heard, status, time.Now()) {
@@ -88,7 +88,7 @@ func (db *DB) Presence(ctx context.Context) iter.Seq2[Event, error] {
 			case <-ctx.Done():
 			}
 		}
-		yield(Event{}, endOf(ctx))
+		yield(PresenceEvent{}, endOf(ctx))
 	}
 }
 
@@ -114,17 +114,17 @@ type roster struct {
 }
 
 // update returns the events that lead to a status, by way of the announcements heard before it.
-func (r *roster) update(heard []ipcbus.Message, status Status, now time.Time) (events []Event) {
+func (r *roster) update(heard []ipcbus.Message, status Status, now time.Time) (events []PresenceEvent) {
 	join := func(m Member) {
 		if _, known := r.present[m.ID]; !known {
-			events = append(events, Event{Kind: MemberJoined, Member: &m})
+			events = append(events, PresenceEvent{Kind: MemberJoined, Member: &m})
 		}
 		r.present[m.ID] = m
 		delete(r.awaited, m.ID)
 	}
 	leave := func(id string) {
 		if m, known := r.present[id]; known {
-			events = append(events, Event{Kind: MemberLeft, Member: &m})
+			events = append(events, PresenceEvent{Kind: MemberLeft, Member: &m})
 		}
 		delete(r.present, id)
 		delete(r.awaited, id)
@@ -160,7 +160,7 @@ func (r *roster) update(heard []ipcbus.Message, status Status, now time.Time) (e
 		join(m)
 	}
 	if failover {
-		events = append(events, Event{Kind: LeaderChanged, Leader: status.Leader})
+		events = append(events, PresenceEvent{Kind: LeaderChanged, Leader: status.Leader})
 	}
 	return events
 }

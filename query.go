@@ -6,8 +6,8 @@ import (
 	"iter"
 	"math"
 
-	"github.com/hostd/hostd/adapter"
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

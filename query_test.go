@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/adapter/query"
 	"github.com/hostd/hostd/hostdtest"
+	"github.com/hostd/hostd/internal/adapter/query"
 )
 
 func keysOf[T any](rows []hostd.Row[T]) string {

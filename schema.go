@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
 )
 
 // ErrSchema is the conflict of a member whose schema version for a collection is not the stored one.

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
 )
 
 const sourceRole = "source:"

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/demand"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"
-	"github.com/hostd/hostd/leader"
 )
 
 // Each is followed by the collection's name. Owners subscribe to the first, and

@@ -7,11 +7,11 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqldriver"
 	"github.com/hostd/hostd/internal/system"
-	"github.com/hostd/hostd/leader"
 	"github.com/hostd/hostd/lockmgr"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/leader"
-	"github.com/hostd/hostd/writer"
+	"github.com/hostd/hostd/internal/writer"
 )
 
 const (

@@ -4,10 +4,10 @@ import (
 	"context"
 	"strings"
 
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/ipcbus"
-	"github.com/hostd/hostd/leader"
 )
 
 // Mode is how a member's commits reach the file.

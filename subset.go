@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/demand"
 	"github.com/hostd/hostd/internal/protocol"
 )

@@ -2,6 +2,7 @@ package hostd_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -237,8 +238,11 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 		if i%25 == 0 { // also a follower that watches, reads and uses SQL, and is closed mid-stream
 			other := must(hostd.Open(t.Context(), db.Path()))(t)
 			must(other.SQL().Exec(`CREATE TABLE t(x)`))(t)
-			for range other.Watch(t.Context(), hostd.Since(0)) {
-				for range rows(other, "c").All(context.Background()) {
+			for _, err := range other.Watch(t.Context(), hostd.Since(0)) {
+				for _, readErr := range rows(other, "c").All(context.Background()) {
+					if err = cmp.Or(err, readErr); err != nil {
+						wantError(t, err, hostd.ErrClosed)
+					}
 					check(t, other.Close())
 				}
 			}

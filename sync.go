@@ -5,21 +5,22 @@ import (
 	"context"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
-	"github.com/hostd/hostd/leader"
 )
 
 // DefaultScope is the scope that an empty SyncConfig.Scope stands for.
 const DefaultScope = "default"
 
-// Upstream is the shared authority of synced scopes. Package adapter/postgres makes one.
+// Upstream is the shared authority of synced scopes. Package adapter/postgres
+// makes one; other programs cannot implement it.
 type Upstream = protocol.Upstream
 
-// Limit bounds a number of transactions and their size. Its fields are Count
+// SyncLimit bounds a number of transactions and their size. Its fields are Count
 // and Bytes; one that is zero takes its default.
-type Limit = protocol.Limit
+type SyncLimit = protocol.Limit
 
 // SyncConfig says what to sync, and with what.
 type SyncConfig struct {
@@ -30,13 +31,13 @@ type SyncConfig struct {
 	Collections []string
 	// Page bounds each step of a replay, and each submit. The default is 256
 	// transactions or 32 MiB.
-	Page Limit
+	Page SyncLimit
 	// Live bounds the backlog that a live scope takes in at once; past it, the
 	// scope is syncing until it has caught up. The default is 512 or 8 MiB.
-	Live Limit
+	Live SyncLimit
 	// Outbox bounds the unconfirmed transactions, for all members, and is stored.
 	// A new scope's default is 100,000 or 256 MiB.
-	Outbox Limit
+	Outbox SyncLimit
 }
 
 func (c *SyncConfig) check() error {
@@ -44,7 +45,7 @@ func (c *SyncConfig) check() error {
 	if c.Upstream == nil {
 		return protocol.Errorf(protocol.Invalid, "the scope %q needs an upstream", c.Scope)
 	}
-	for _, limit := range []Limit{c.Page, c.Live, c.Outbox} {
+	for _, limit := range []SyncLimit{c.Page, c.Live, c.Outbox} {
 		if limit.Count < 0 || limit.Bytes < 0 {
 			return protocol.Errorf(protocol.Invalid, "the limits of sync cannot be negative")
 		}
@@ -58,8 +59,8 @@ func (c *SyncConfig) check() error {
 
 func (c *SyncConfig) limits() replica.Limits {
 	return replica.Limits{
-		Page: Limit{Count: cmp.Or(c.Page.Count, 256), Bytes: cmp.Or(c.Page.Bytes, 32<<20)},
-		Live: Limit{Count: cmp.Or(c.Live.Count, 512), Bytes: cmp.Or(c.Live.Bytes, 8<<20)},
+		Page: SyncLimit{Count: cmp.Or(c.Page.Count, 256), Bytes: cmp.Or(c.Page.Bytes, 32<<20)},
+		Live: SyncLimit{Count: cmp.Or(c.Live.Count, 512), Bytes: cmp.Or(c.Live.Bytes, 8<<20)},
 	}
 }
 

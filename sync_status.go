@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/ipcbus"

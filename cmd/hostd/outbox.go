@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) outboxCommand() *cobra.Command {
-	var which hostd.Selection
+	var which hostd.OutboxSelection
 	list := func(cmd *cobra.Command, _ []string) error {
 		return a.once(cmd, func(_ context.Context, db *hostd.DB) error {
 			return showStream(a.out, db.Outbox(cmd.Context(), which.Scope), []string{"ID", "SCOPE", "STATE", "OPS", "WHY"}, outgoingRow)
@@ -25,7 +25,7 @@ func (a *app) outboxCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().StringVar(&which.Scope, "scope", "", "only the scope of this `name`")
 
-	change := func(name, done, short string, do func(*hostd.DB, context.Context, hostd.Selection) (int, error)) *cobra.Command {
+	change := func(name, done, short string, do func(*hostd.DB, context.Context, hostd.OutboxSelection) (int, error)) *cobra.Command {
 		cmd := &cobra.Command{
 			Use: name + " ID... | --all", Short: short, Example: "  hostd outbox " + name + " --all",
 			RunE: func(cmd *cobra.Command, ids []string) error {
@@ -45,7 +45,7 @@ func (a *app) outboxCommand() *cobra.Command {
 		return cmd
 	}
 	var force bool
-	retry := change("retry", "retried", "Send blocked transactions again", func(db *hostd.DB, ctx context.Context, which hostd.Selection) (int, error) {
+	retry := change("retry", "retried", "Send blocked transactions again", func(db *hostd.DB, ctx context.Context, which hostd.OutboxSelection) (int, error) {
 		return retry(ctx, db, which, force)
 	})
 	retry.Flags().BoolVar(&force, "force", false, "drop their preconditions, so that this machine's writes win")
@@ -53,7 +53,7 @@ func (a *app) outboxCommand() *cobra.Command {
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the outbox", Example: "  hostd outbox list | jq .error", Args: cobra.NoArgs, RunE: list},
 		retry,
-		change("discard", "discarded", "Drop transactions, and roll their rows back", (*hostd.DB).Discard),
+		change("discard", "discarded", "Drop transactions, and roll their rows back", (*hostd.DB).DiscardOutbox),
 		&cobra.Command{
 			Use: "wait VERSION", Short: "Wait until the upstream has confirmed a commit",
 			Example: `  hostd outbox wait "$(hostd put todos a '{}' | jq .version)"`, Args: cobra.ExactArgs(1),
@@ -78,14 +78,14 @@ func (a *app) outboxCommand() *cobra.Command {
 	return cmd
 }
 
-func retry(ctx context.Context, db *hostd.DB, which hostd.Selection, force bool) (int, error) {
+func retry(ctx context.Context, db *hostd.DB, which hostd.OutboxSelection, force bool) (int, error) {
 	if force {
-		return db.Force(ctx, which)
+		return db.ForceOutbox(ctx, which)
 	}
-	return db.Retry(ctx, which)
+	return db.RetryOutbox(ctx, which)
 }
 
-func outgoingRow(o hostd.Outgoing) []string {
+func outgoingRow(o hostd.OutboxEntry) []string {
 	var ops []string
 	for _, op := range o.Ops[:min(len(o.Ops), 2)] {
 		ops = append(ops, fmt.Sprintf("%s %s %s", op.Kind, op.Collection, op.Key))

@@ -191,7 +191,7 @@ func rpcPresence(c *call, _ struct{}) {
 			}
 			c.server.notify("presence", struct {
 				subscribed
-				hostd.Event
+				hostd.PresenceEvent
 			}{id, event})
 		}
 		return nil

@@ -71,8 +71,8 @@ type outboxParams struct {
 	Limit   uint32 `json:"limit"`
 }
 
-func rpcOutbox(ctx context.Context, s *server, params outboxParams) ([]hostd.Outgoing, error) {
-	all := []hostd.Outgoing{}
+func rpcOutbox(ctx context.Context, s *server, params outboxParams) ([]hostd.OutboxEntry, error) {
+	all := []hostd.OutboxEntry{}
 	for outgoing, err := range s.db.Outbox(ctx, params.Scope) {
 		if err != nil || len(all) == int(cmp.Or(params.Limit, 1000)) {
 			return all, err
@@ -85,7 +85,7 @@ func rpcOutbox(ctx context.Context, s *server, params outboxParams) ([]hostd.Out
 }
 
 type retryParams struct {
-	hostd.Selection
+	hostd.OutboxSelection
 	Force bool `json:"force"`
 }
 
@@ -94,11 +94,11 @@ type counted struct {
 }
 
 func rpcRetry(ctx context.Context, s *server, params retryParams) (counted, error) {
-	count, err := retry(ctx, s.db, params.Selection, params.Force)
+	count, err := retry(ctx, s.db, params.OutboxSelection, params.Force)
 	return counted{count}, err
 }
 
-func rpcDiscard(ctx context.Context, s *server, which hostd.Selection) (counted, error) {
-	count, err := s.db.Discard(ctx, which)
+func rpcDiscard(ctx context.Context, s *server, which hostd.OutboxSelection) (counted, error) {
+	count, err := s.db.DiscardOutbox(ctx, which)
 	return counted{count}, err
 }

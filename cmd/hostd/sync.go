@@ -40,7 +40,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
 	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
 	for _, l := range []struct {
-		limit              *hostd.Limit
+		limit              *hostd.SyncLimit
 		name, what, counts string
 		bytes              string
 	}{

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter/query"
 )
 
 // capabilityWhere is that of deleting by filter.

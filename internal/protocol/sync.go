@@ -67,8 +67,8 @@ type Scope struct {
 	Term int64
 }
 
-// Outgoing is a transaction in the outbox.
-type Outgoing struct {
+// OutboxEntry is a transaction in the outbox.
+type OutboxEntry struct {
 	Scope string `json:"scope"`
 	// ID and Version are those of the local commit. A row that was there before
 	// its collection was bound goes up alone, with version 0.

@@ -49,7 +49,7 @@ func BenchmarkLocalWrite(b *testing.B) {
 			const rounds, writes = 50, 100
 			var took [2][]time.Duration
 			for range rounds {
-				var added hostd.Selection
+				var added hostd.OutboxSelection
 				for side, m := range []machine{plain, bound} {
 					added.IDs = nil
 					start := time.Now()
@@ -58,7 +58,7 @@ func BenchmarkLocalWrite(b *testing.B) {
 					}
 					took[side] = append(took[side], time.Since(start)/writes)
 				}
-				must(bound.Discard(b.Context(), added))
+				must(bound.DiscardOutbox(b.Context(), added))
 				plain.queue(writes, func(i int) hostd.Op { return hostd.Delete("c", scattered(pending+i)) })
 			}
 			slices.Sort(took[0])

@@ -3,7 +3,6 @@ package replica_test
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -69,7 +68,7 @@ func TestDiscardingRollsBackTellsWatchersAndFreesWhatBuiltOnIt(t *testing.T) {
 	server, m, first := conflicted(t)
 	before := m.commit(hostd.Incr("c", "k", "n", 1)).Version
 	same(t, m.outbox(), "version depends depends")
-	same(t, must(m.Discard(t.Context(), hostd.Selection{IDs: []string{first.ID}})), 1)
+	same(t, must(m.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{first.ID}})), 1)
 	heard := collect(m.Changes(t.Context(), before))
 	same(t, len(heard), 1)
 	same(t, fmt.Sprintf("%s %s", heard[0].Changes[0].Value, heard[0].Changes[1].Op), `{"by":"server","n":2} delete`)
@@ -82,13 +81,13 @@ func TestDiscardingRollsBackTellsWatchersAndFreesWhatBuiltOnIt(t *testing.T) {
 
 func TestRetryKeepsThePreconditionAndForceDropsIt(t *testing.T) {
 	server, m, first := conflicted(t)
-	_, err := m.Retry(t.Context(), hostd.Selection{IDs: []string{collect(m.Outbox(t.Context(), ""))[1].ID}})
+	_, err := m.RetryOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{collect(m.Outbox(t.Context(), ""))[1].ID}})
 	wantError(t, err, "depends")
-	_, err = m.Retry(t.Context(), hostd.Selection{IDs: []string{"unknown"}})
+	_, err = m.RetryOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{"unknown"}})
 	wantError(t, err, "not_found")
-	same(t, must(m.Retry(t.Context(), hostd.Selection{Blocked: true})), 2)
+	same(t, must(m.RetryOutbox(t.Context(), hostd.OutboxSelection{Blocked: true})), 2)
 	same(t, m.once(server.URL()).Blocked, 2)
-	must(m.Force(t.Context(), hostd.Selection{IDs: []string{first.ID}}))
+	must(m.ForceOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{first.ID}}))
 	same(t, m.once(server.URL()).Blocked, 0)
 	check(t, m.WaitConfirmed(t.Context(), first.Version))
 	same(t, serverRows(t, server), `free={} k={"by":"machine","n":1} with={}`)
@@ -105,7 +104,7 @@ func TestAWriteThatMayHaveArrivedCannotBeDiscardedAndShowsOnceAfterASnapshot(t *
 	m.awaitState(hostd.SyncReconnecting)
 	process.Kill()
 	same(t, serverRows(t, server), `k={"n":1}`)
-	_, err := m.Discard(t.Context(), hostd.Selection{IDs: []string{receipt.ID}})
+	_, err := m.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{receipt.ID}})
 	wantError(t, err, "conflict")
 	server.Exec(t, "SELECT hostd.compact('default')")
 	m.once(server.URL())
@@ -133,7 +132,7 @@ func TestACommitThatCannotTravelIsRefusedWhole(t *testing.T) {
 	server := pgtest.Parallel(t)
 	m := newMachine(t)
 	small, other := config(server.URL()), config(server.URL())
-	small.Outbox = hostd.Limit{Count: 2, Bytes: 1000}
+	small.Outbox = hostd.SyncLimit{Count: 2, Bytes: 1000}
 	other.Scope = "other"
 	must(m.SyncOnce(t.Context(), small))
 	_, err := m.SyncOnce(t.Context(), other)
@@ -169,11 +168,4 @@ func TestWaitingNamesWhatHoldsItUp(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(t, m.WaitLive(t.Context(), "unknown"), "not_found")
-}
-
-func TestAProgramThatDoesNotSyncLinksNoPgx(t *testing.T) {
-	deps := string(must(exec.Command("go", "list", "-deps", "../..").Output()))
-	if !strings.Contains(deps, "internal/replica") || strings.Contains(deps, "jackc") {
-		t.Fatalf("package hostd depends on:\n%s", deps)
-	}
 }

@@ -128,7 +128,7 @@ func TestAKillInTheMiddleOfASnapshotShowsNoPartOfIt(t *testing.T) {
 func TestABacklogPastEachBoundStillArrives(t *testing.T) {
 	server := pgtest.Parallel(t)
 	tight := config(server.URL())
-	tight.Page, tight.Live = hostd.Limit{Count: 3, Bytes: 2000}, hostd.Limit{Count: 1, Bytes: 200}
+	tight.Page, tight.Live = hostd.SyncLimit{Count: 3, Bytes: 2000}, hostd.SyncLimit{Count: 1, Bytes: 200}
 	m, other := newMachine(t, hostd.WithSync(tight)), synced(t, server.URL())
 	for range 20 {
 		other.commit(hostd.Incr("c", "k", "n", 1))
@@ -176,7 +176,7 @@ func TestLosingWritePermissionPausesSendingUntilItIsBack(t *testing.T) {
 	unwanted, wanted := m.commit(put("unwanted", `{}`)), m.commit(put("up", `{}`))
 	m.await(func(s hostd.SyncStatus) bool { return !s.Writable && s.Pending == 2 })
 	wantError(t, m.SyncNow(t.Context(), hostd.DefaultScope), "read_only")
-	must(m.Discard(t.Context(), hostd.Selection{IDs: []string{unwanted.ID}}))
+	must(m.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{unwanted.ID}}))
 	server.Exec(t, `SELECT hostd.put('default', 'c', 'down', '{}')`)
 	m.group.WaitRow("c", "down")
 	server.Exec(t, "GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA hostd TO "+role)

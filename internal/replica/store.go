@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/writer"
+	"github.com/hostd/hostd/internal/writer"
 )
 
 // Store is the local file as the owner of a scope uses it. Each write checks

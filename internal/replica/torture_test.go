@@ -136,7 +136,7 @@ func TestThreeMachinesConvergeThroughKillsLostRepliesAndCrashes(t *testing.T) {
 				applied++
 			}
 		}
-		same(t, must(s.Discard(t.Context(), hostd.Selection{Blocked: true})), len(blocked))
+		same(t, must(s.DiscardOutbox(t.Context(), hostd.OutboxSelection{Blocked: true})), len(blocked))
 		s.once(server.URL())
 		if s.rows() != serverRows(t, server) {
 			t.Error("a machine differs from the server")

@@ -12,9 +12,9 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/writer"
+	"github.com/hostd/hostd/internal/writer"
 )
 
 // Connector implements driver.Connector.

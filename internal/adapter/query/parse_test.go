@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter/query"
 )
 
 func ExampleParse() {

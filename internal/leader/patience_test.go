@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 )
 
 func TestPatienceGrowsOnlyForLeadersThatAreSlow(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
-	"github.com/hostd/hostd/writer"
+	"github.com/hostd/hostd/internal/writer"
 )
 
 // Stance says how far a member takes part.

@@ -17,7 +17,7 @@ import (
 
 // entry is a row of hostd_outbox.
 type entry struct {
-	protocol.Outgoing
+	protocol.OutboxEntry
 	seq, size int64
 	sent      bool
 	ticket    string
@@ -29,7 +29,7 @@ const entrySQL = `SELECT seq, scope, blocked, sent, bytes, created_ms, ticket, i
 func entryOf(r record) (*entry, error) {
 	sum := sha256.Sum256(r.bytes(10))
 	e := &entry{seq: r.int(0), sent: r.int(3) != 0, size: r.int(4), ticket: r.text(6), request: sum[:16]}
-	e.Outgoing = protocol.Outgoing{Scope: r.text(1), ID: r.text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.int(5)).UTC(), State: "pending"}
+	e.OutboxEntry = protocol.OutboxEntry{Scope: r.text(1), ID: r.text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.int(5)).UTC(), State: "pending"}
 	if r.int(2) != 0 {
 		e.State, e.Err = "blocked", protocol.Coded(protocol.Conflict, r.text(8), "%s", r.text(9))
 	}
@@ -58,12 +58,12 @@ func (e *entry) byRow() map[protocol.RowID][]protocol.Write {
 }
 
 // Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
-func (c *Conn) Outbox(ctx context.Context, scope string, visit func(protocol.Outgoing) bool) error {
+func (c *Conn) Outbox(ctx context.Context, scope string, visit func(protocol.OutboxEntry) bool) error {
 	var damage error
 	err := c.each(ctx, entrySQL+`WHERE ? IN ('', scope) ORDER BY seq`, []driver.Value{scope}, func(r record) bool {
 		var e *entry
 		e, damage = entryOf(r)
-		return damage == nil && visit(e.Outgoing)
+		return damage == nil && visit(e.OutboxEntry)
 	})
 	return cmp.Or(err, damage)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter/query"
 )
 
 func TestAnswersMatchTanStackDB(t *testing.T) {

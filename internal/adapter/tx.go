@@ -74,7 +74,7 @@ func (tx *Tx) readHead() error {
 		(SELECT max(version) FROM hostd_log),
 		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1),
 		EXISTS (SELECT 1 FROM hostd_scopes),
-		EXISTS(SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT BETWEEN 'hostd_' AND 'hostd~')
+		EXISTS(SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'hostd_*')
 		FROM hostd_info`)
 	if err == nil {
 		err = tx.file.checkFormat(r)

@@ -3,7 +3,7 @@ package leader
 import (
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 )
 
 const (

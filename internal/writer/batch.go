@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -21,7 +21,7 @@ func (w *Writer) commit(tx *adapter.Tx, sql bool) {
 		answers = w.failed(jobs, err)
 	}
 	w.unlock()
-	w.config.Done(answers, entries)
+	w.answer(answers, entries)
 }
 
 // attempt ends tx, whatever it returns.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/lockmgr"

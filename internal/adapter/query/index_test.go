@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hostd/hostd/adapter/query"
+	"github.com/hostd/hostd/internal/adapter/query"
 )
 
 func TestIndexesServeEqualityRangeAndOrderWithoutSorting(t *testing.T) {

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wire"
+	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
-	"github.com/hostd/hostd/writer"
 )
 
 // replyGrace is how long past its deadline a caller waits for the writer to

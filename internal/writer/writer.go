@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
@@ -67,10 +67,12 @@ type Writer struct {
 
 	mu    sync.Mutex // guards the fields below
 	queue []Job
-	// interrupt ends the present wait for the lock, or the running SQL.
-	interrupt context.CancelFunc
-	expiry    *time.Timer
-	expiresAt int64 // when expiry fires, or 0
+	// underWay are the jobs that have left the queue, and are not yet answered.
+	underWay []Job
+	// stopWaiting ends the wait for the lock, and interrupt the SQL under way.
+	stopWaiting, interrupt context.CancelFunc
+	expiry                 *time.Timer
+	expiresAt              int64 // when expiry fires, or 0
 }
 
 // New starts a writer. It opens nothing until it has work.
@@ -147,7 +149,7 @@ func (w *Writer) step() bool {
 		return false
 	}
 	sql := w.queue[0].Request.HasSQL()
-	w.interrupt = cancel
+	w.stopWaiting = cancel
 	w.mu.Unlock()
 
 	crash.At(crash.BeforeBegin)
@@ -156,7 +158,7 @@ func (w *Writer) step() bool {
 	if err == nil {
 		w.commit(tx, sql)
 	} else if ctx.Err() == nil {
-		w.config.Done(failAll(w.take(sql, maxBatch), protocol.AsError(err)), nil)
+		w.answer(failAll(w.take(sql, maxBatch), protocol.AsError(err)), nil)
 	}
 	return true
 }
@@ -194,8 +196,16 @@ func (w *Writer) take(sql bool, limit int) []Job {
 		n++
 	}
 	jobs := slices.Clone(w.queue[:n])
-	w.queue = slices.Delete(w.queue, 0, n)
+	w.queue, w.underWay = slices.Delete(w.queue, 0, n), jobs
 	return jobs
+}
+
+// answer ends the batch under way.
+func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
+	w.config.Done(answers, entries)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.underWay, w.interrupt = nil, nil
 }
 
 // remove takes the matching jobs out of the queue. It is called with w.mu held.
@@ -207,42 +217,44 @@ func (w *Writer) remove(match func(Job) bool) (removed []Job) {
 		}
 		return false
 	})
+	if len(w.queue) == 0 && w.stopWaiting != nil {
+		w.stopWaiting()
+	}
 	return removed
 }
 
 // Withdraw drops, unanswered, the queued jobs of a term, and returns once no
 // job of that term is under way.
-func (w *Writer) Withdraw(term int64) {
-	w.mu.Lock()
-	w.remove(func(job Job) bool { return job.Term == term })
-	w.mu.Unlock()
-	w.settle()
-}
+func (w *Writer) Withdraw(term int64) { w.withdraw(func(job Job) bool { return job.Term == term }) }
 
-// settle waits for the batch under way, and not for one that has yet to begin.
-func (w *Writer) settle() {
-	for !w.batch.TryLock() {
+func (w *Writer) withdraw(match func(Job) bool) {
+	for {
 		w.mu.Lock()
-		if w.interrupt != nil {
+		w.remove(match)
+		busy := slices.ContainsFunc(w.underWay, match)
+		if busy && w.interrupt != nil {
 			w.interrupt()
 		}
 		w.mu.Unlock()
+		if !busy {
+			return
+		}
 		time.Sleep(100 * time.Microsecond)
 	}
-	w.batch.Unlock()
 }
 
 // Close drops all queued jobs, unanswered, and waits for the batch under way.
 // The file's Close closes the connections.
 func (w *Writer) Close() {
+	close(w.closed)
+	w.withdraw(func(Job) bool { return true })
+	w.running.Wait()
+	w.batch.Lock() // a caller may be helping
+	defer w.batch.Unlock()
 	w.mu.Lock()
-	w.queue = nil
+	defer w.mu.Unlock()
 	if w.expiry != nil {
 		w.expiry.Stop()
 	}
-	w.mu.Unlock()
-	close(w.closed)
-	w.settle()
-	w.running.Wait()
 	w.flock.close()
 }
