@@ -3,6 +3,7 @@ package ipcbus
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -121,9 +122,17 @@ func newConn(socket *net.UnixConn, limit int) (*conn, error) {
 
 // Read implements io.Reader.
 func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.socket.Read(p)
+	var n int
+	var readErr error
+	err := c.raw.Read(func(fd uintptr) bool {
+		n, readErr = readNow(fd, p)
+		return !errors.Is(readErr, syscall.EAGAIN)
+	})
 	c.progress.Add(1)
-	return n, err
+	if err = cmp.Or(err, readErr); err == nil && n == 0 {
+		err = io.EOF
+	}
+	return max(n, 0), err
 }
 
 func (c *conn) receive(limit int) (*frame, error) {
@@ -189,7 +198,7 @@ func (c *conn) send(data []byte, when urgency) error {
 // writeSome writes what fits without waiting. Errors are left for flush to meet.
 func (c *conn) writeSome(data []byte) (written int) {
 	_ = c.raw.Write(func(fd uintptr) bool {
-		written, _ = syscall.Write(int(fd), data)
+		written, _ = writeNow(fd, data)
 		return true
 	})
 	return max(written, 0)

@@ -64,3 +64,6 @@ func credentials(fd int) (uid, pid int, err error) {
 	pid, err = unix.GetsockoptInt(fd, unix.SOL_LOCAL, unix.LOCAL_PEERPID)
 	return int(cred.Uid), pid, err
 }
+
+func readNow(fd uintptr, p []byte) (int, error)  { return unix.Read(int(fd), p) }
+func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p) }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,4 +40,17 @@ func credentials(fd int) (uid, pid int, err error) {
 		return 0, 0, err
 	}
 	return int(cred.Uid), int(cred.Pid), nil
+}
+
+// The sockets never block, so readNow and writeNow do not tell the scheduler of
+// their system calls. That would wake its monitor thread for every message.
+func readNow(fd uintptr, p []byte) (int, error)  { return transfer(unix.SYS_READ, fd, p) }
+func writeNow(fd uintptr, p []byte) (int, error) { return transfer(unix.SYS_WRITE, fd, p) }
+
+func transfer(call, fd uintptr, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }

@@ -33,6 +33,8 @@ func (b *bench) hire(jobs ...job) (c crew) {
 	return c
 }
 
+const warmUp = time.Second
+
 func after(lead, length time.Duration) schedule {
 	start := time.Now().Add(lead).Round(0)
 	return schedule{Start: start, End: start.Add(length)}
@@ -63,7 +65,7 @@ func (c crew) dismiss() {
 func (b *bench) run(jobs ...job) []result {
 	c := b.hire(jobs...)
 	defer c.dismiss()
-	c.start(after(100*time.Millisecond, b.duration))
+	c.start(after(warmUp, b.duration))
 	return c.results()
 }
 

@@ -31,7 +31,8 @@ type job struct {
 	Profile  string
 }
 
-// schedule starts a run. Kill is when the leader will be killed, if it will.
+// schedule starts a run, of which only the time from Start to End counts: before
+// that, WALs and heaps grow to their size. Kill is when the leader is killed, if it is.
 type schedule struct{ Start, End, Kill time.Time }
 
 type result struct {
@@ -74,28 +75,32 @@ func (j job) run(s *store, plan schedule) result {
 		taskTrickle: func(string) { s.put("0") },
 		taskRead:    func(key string) { s.read(key) },
 	}[j.Task]
-	time.Sleep(time.Until(plan.Start))
 	var mu sync.Mutex
 	var r result
 	var all, beforeKill []time.Duration
+	note := func(start, end time.Time) {
+		mu.Lock()
+		defer mu.Unlock()
+		took := end.Sub(start)
+		all, r.Worst = append(all, took), max(r.Worst, took)
+		if end.Before(plan.End) {
+			r.Count++
+		}
+		if end.Before(plan.Kill) {
+			beforeKill = append(beforeKill, took)
+		} else if start.Before(plan.Kill.Add(20 * time.Millisecond)) {
+			r.Stall = max(r.Stall, took)
+		}
+	}
 	var loops sync.WaitGroup
 	for range max(j.InFlight, 1) {
 		loops.Go(func() {
 			for start := time.Now(); start.Before(plan.End); start = time.Now() {
 				step(s.randomKey())
 				end := time.Now()
-				took := end.Sub(start)
-				mu.Lock()
-				all, r.Worst = append(all, took), max(r.Worst, took)
-				if end.Before(plan.End) {
-					r.Count++
+				if end.After(plan.Start) {
+					note(start, end)
 				}
-				if end.Before(plan.Kill) {
-					beforeKill = append(beforeKill, took)
-				} else if start.Before(plan.Kill.Add(20 * time.Millisecond)) {
-					r.Stall = max(r.Stall, took)
-				}
-				mu.Unlock()
 				if j.Task == taskTrickle {
 					time.Sleep(3*time.Millisecond + rand.N(2*time.Millisecond))
 				}
