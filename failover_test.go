@@ -308,7 +308,7 @@ func TestAStoppedWatcherPinsNeitherMemoryNorWAL(t *testing.T) {
 		t.Errorf("the leader's heap grew by %d bytes", grown)
 	}
 	for _, suffix := range []string{"", "-wal"} {
-		if size := must(os.Stat(g.Path + suffix))(t).Size(); size > 8<<20 {
+		if size := must(os.Stat(g.Path + suffix))(t).Size(); size > 12<<20 { // the WAL is checkpointed at 8 MiB
 			t.Errorf("the file %q has %d bytes", suffix, size)
 		}
 	}

@@ -64,16 +64,16 @@ type hello struct {
 
 // AppendPlain implements wire.Plain for a message.
 func (f *frame) AppendPlain(w wire.Writer) (wire.Writer, bool) {
-	if f.Kind != kindMessage || f.Hint || f.PID != 0 {
+	if f.Kind != kindMessage || f.PID != 0 {
 		return nil, false
 	}
-	return w.Map(4).Text("topic", f.Topic).Text("from", f.From).Text("to", f.To).Bytes("body", f.Body), true
+	return w.Map(5).Text("topic", f.Topic).Text("from", f.From).Text("to", f.To).Bytes("body", f.Body).Bool("hint", f.Hint), true
 }
 
 // ReadPlain implements wire.Plain.
 func (f *frame) ReadPlain(in *wire.Reader) {
-	in.Map(4)
-	f.Topic, f.From, f.To, f.Body = in.Text("topic"), in.Text("from"), in.Text("to"), in.Bytes("body")
+	in.Map(5)
+	f.Topic, f.From, f.To, f.Body, f.Hint = in.Text("topic"), in.Text("from"), in.Text("to"), in.Bytes("body"), in.Bool("hint")
 }
 
 func (f *frame) encode() []byte {

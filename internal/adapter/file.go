@@ -29,6 +29,7 @@ type File struct {
 	path, walPath string
 	// These are set once, by Load.
 	identity string
+	pageSize int64
 	id, wal  system.FileID
 	opened   sidecars
 
@@ -64,7 +65,9 @@ const (
 	writeSettings  = "mode=rw&_busy_timeout=0&_sync=FULL&_stmt_cache_size=16"
 	createSettings = "mode=rwc&_busy_timeout=20&_sync=FULL"
 	// A WAL that grew behind a slow reader shrinks to 16 MiB. fullfsync is for macOS.
-	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON`
+	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = %d`
+	// checkpointBytes is twice SQLite's default: a page that is written often goes to the file once.
+	checkpointBytes = 8 << 20
 )
 
 func (f *File) connect(settings string) (*Conn, error) {
@@ -101,7 +104,7 @@ func (f *File) Connect() (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.script(context.Background(), writePragmas); err != nil {
+	if err := c.script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil

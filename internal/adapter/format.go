@@ -84,6 +84,11 @@ func (f *File) Load(ctx context.Context, needWAL bool) error {
 		if needWAL && mode.text(0) != "wal" {
 			return ErrNotReady
 		}
+		size, err := c.row(`PRAGMA page_size`)
+		if err != nil {
+			return err
+		}
+		f.pageSize = size.int(0)
 		// This connection stays open, and while it does SQLite keeps both sidecars.
 		f.identity, f.id, f.opened = identity, id, f.sidecars()
 		f.wal = f.opened[f.walPath]
@@ -133,6 +138,11 @@ func (f *File) Create() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
+	// A commit writes whole pages for rows of a few hundred bytes, so small pages
+	// leave less to sync. This does nothing to a file that has any.
+	if err := c.script(context.Background(), `PRAGMA page_size = 1024`); err != nil {
+		return err
+	}
 	if encoding, err := c.row(`PRAGMA encoding`); err != nil {
 		return err
 	} else if encoding.text(0) != "UTF-8" {

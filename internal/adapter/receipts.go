@@ -51,6 +51,11 @@ func (c *Conn) Outcome(id string) (protocol.Outcome, error) {
 
 // earlierOutcome answers a request that must not be applied, or not again.
 func (tx *Tx) earlierOutcome(r *protocol.Request) (outcome protocol.Outcome, found bool, err error) {
+	if r.FirstSent == 0 && !r.Chosen {
+		if none, err := tx.noReceiptsFrom(r); none || err != nil {
+			return outcome, false, err
+		}
+	}
 	overtaken := false
 	if r.FirstSent != 0 {
 		next, err := tx.row(`SELECT seq, version, results FROM hostd_log WHERE version > ? AND sender = ? AND seq >= ? ORDER BY version LIMIT 1`,
@@ -82,7 +87,28 @@ func (tx *Tx) earlierOutcome(r *protocol.Request) (outcome protocol.Outcome, fou
 	return outcome, true, nil
 }
 
+// noReceiptsFrom reports, with one look for all of a sender's requests in the
+// transaction, that none of its generated ids from r's on has a receipt. A first
+// send has one only if it was given up on, and settled elsewhere before it came.
+func (tx *Tx) noReceiptsFrom(r *protocol.Request) (bool, error) {
+	if from, ok := tx.unseen[r.Sender]; ok && from <= r.Seq {
+		return true, nil
+	}
+	found, err := tx.row(`SELECT 1 FROM hostd_receipts WHERE id BETWEEN ? AND ? LIMIT 1`, r.ID, protocol.GeneratedID(r.Sender, -1))
+	if found != nil || err != nil {
+		return false, err
+	}
+	if tx.unseen == nil {
+		tx.unseen = map[int64]int64{}
+	}
+	tx.unseen[r.Sender] = r.Seq
+	return true, nil
+}
+
 func (tx *Tx) storeReceipt(r *protocol.Request, outcome protocol.Outcome) error {
+	if r.Chosen {
+		clear(tx.unseen)
+	}
 	var version, rejection driver.Value = outcome.Version, nil
 	if outcome.Err != nil {
 		text, err := json.Marshal(outcome.Err)

@@ -99,3 +99,29 @@ func TestDurabilityIsTheDatabases(t *testing.T) {
 		})
 	}
 }
+
+func TestAFirstSendThatWasSettledElsewhereDoesNotApply(t *testing.T) {
+	s := newSender(t, Settings{})
+	request := func(seq int64, chosen bool) *protocol.Request {
+		r, err := protocol.NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
+		s.check(err)
+		r.ID, r.Sender, r.Seq, r.Chosen = protocol.GeneratedID(1, seq), 1, seq, chosen
+		return r
+	}
+	var results string
+	apply := func(requests ...*protocol.Request) {
+		s.transact(func(tx *Tx) error {
+			for _, r := range requests {
+				outcome, err := tx.Apply(t.Context(), r)
+				s.check(err)
+				results += outcome.Results
+			}
+			return nil
+		})
+	}
+	apply(request(1, false), request(2, true), request(2, false), request(4, true))
+	apply(request(3, false), request(4, false))
+	if want := "[1][2][2][3][4][3]"; results != want {
+		t.Errorf("the sums are %s, want %s", results, want)
+	}
+}

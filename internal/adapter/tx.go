@@ -25,6 +25,8 @@ type Tx struct {
 	// start and head are the log's end when the transaction began, and now.
 	start, head position
 	entries     []protocol.Entry
+	// unseen has, by sender, the seq from which its generated ids have no receipt.
+	unseen map[int64]int64
 	// changes is the JSON list, still open, of the commit under way.
 	changes []byte
 	// capture is what that commit adds to an outbox, if the database syncs.

@@ -23,10 +23,16 @@ var measures = []struct {
 	name string
 	run  func(*bench)
 }{
-	{"full-1", func(b *bench) { b.throughput("1 process", false, 1, 1, 0.7) }},
-	{"full-8", func(b *bench) { b.throughput("8 processes", false, 8, 1, 1.5) }},
-	{"full-32", func(b *bench) { b.throughput("32 processes", false, 32, 1, 1.8) }},
-	{"full-pipelined", func(b *bench) { b.throughput("8 processes, 32 in flight each", false, 8, 32, 8) }},
+	{"full-1", func(b *bench) { b.throughput("1 process", workload{processes: 1}, 0.7) }},
+	{"full-8", func(b *bench) { b.throughput("8 processes", workload{processes: 8}, 1.5) }},
+	{"full-32", func(b *bench) { b.throughput("32 processes", workload{processes: 32}, 1.8) }},
+	{"full-pipelined", func(b *bench) {
+		b.throughput("8 processes, 32 in flight each", workload{processes: 8, inFlight: 32}, 8)
+	}},
+	{"in-order", func(b *bench) {
+		b.throughput("keys in order: 32 processes", workload{processes: 32, inOrder: true}, 0)
+		b.throughput("keys in order: 8 processes, 32 in flight each", workload{processes: 8, inFlight: 32, inOrder: true}, 0)
+	}},
 	{"latency", (*bench).watchLatency},
 	{"rest", (*bench).atRest},
 	{"watchers", (*bench).watchers},
@@ -39,28 +45,35 @@ var measures = []struct {
 	{"sql-write", (*bench).transactions},
 	{"sql-read", func(b *bench) { b.pointRead("SQL: point read", database{Rows: plain.Rows, Tables: true}, 1.1) }},
 	{"normal", func(b *bench) {
-		b.throughput("NORMAL: 1 process", true, 1, 1, 0)
-		b.throughput("NORMAL: 8 processes", true, 8, 1, 0)
-		b.throughput("NORMAL: 8 processes, 32 in flight each", true, 8, 32, 0)
+		b.throughput("NORMAL: 1 process", workload{processes: 1, normal: true}, 0)
+		b.throughput("NORMAL: 8 processes", workload{processes: 8, normal: true}, 0)
+		b.throughput("NORMAL: 8 processes, 32 in flight each", workload{processes: 8, inFlight: 32, normal: true}, 0)
 	}},
 }
 
+type workload struct {
+	processes, inFlight int
+	normal, inOrder     bool
+}
+
 // throughput gives plain SQLite one request in flight a process, as more would only queue in it.
-func (b *bench) throughput(name string, normal bool, processes, inFlight int, atLeast float64) {
+func (b *bench) throughput(name string, w workload, atLeast float64) {
 	base, own := plain, ours
-	base.Normal, own.Normal = normal, normal
+	base.Normal, own.Normal = w.normal, w.normal
 	base, own = b.prepare(base), b.prepare(own)
 	bases, runs := inTurn(b,
-		func() load { return b.load(job{Database: base, Task: taskPut}, processes) },
-		func() load { return b.load(job{Database: own, Task: taskPut, InFlight: inFlight}, processes) })
+		func() load { return b.load(job{Database: base, Task: taskPut, InOrder: w.inOrder}, w.processes) },
+		func() load {
+			return b.load(job{Database: own, Task: taskPut, InOrder: w.inOrder, InFlight: w.inFlight}, w.processes)
+		})
 	baseRate, ownRate := medianOf(bases, rate), medianOf(runs, rate)
 	printRow(name, perSecond(baseRate), perSecond(ownRate), ownRate/baseRate, target{atLeast: atLeast})
-	if !normal {
+	if atLeast != 0 {
 		b.bars = append(b.bars, bar{name, baseRate, ownRate})
 	}
-	if processes > 1 && inFlight == 1 {
+	if w.processes > 1 && w.inFlight == 0 && !w.inOrder {
 		wait, fair := target{atMost: 0.05}, target{atLeast: 0.5}
-		if normal {
+		if w.normal {
 			wait, fair = target{}, target{}
 		}
 		printTimes(name+": worst wait", medianOf(bases, worst), medianOf(runs, worst), wait)

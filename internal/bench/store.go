@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hostd/hostd"
@@ -33,6 +34,13 @@ type database struct {
 }
 
 func (d database) randomKey() string { return strconv.Itoa(rand.IntN(d.Rows)) }
+
+// keysInOrder walks through the rows from a random one, as appending or importing would.
+func (d database) keysInOrder() func() string {
+	var next atomic.Int64
+	next.Store(int64(rand.IntN(d.Rows)))
+	return func() string { return strconv.Itoa(int(next.Add(1)) % d.Rows) }
+}
 
 // store is one process's way to a database: through hostd's public API with its
 // defaults, or through the same driver alone with cached statements.

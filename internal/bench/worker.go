@@ -28,6 +28,7 @@ type job struct {
 	Database database
 	Task     string
 	InFlight int
+	InOrder  bool // else keys are random
 	Profile  string
 }
 
@@ -75,6 +76,10 @@ func (j job) run(s *store, plan schedule) result {
 		taskTrickle: func(string) { s.put("0") },
 		taskRead:    func(key string) { s.read(key) },
 	}[j.Task]
+	nextKey := s.randomKey
+	if j.InOrder {
+		nextKey = s.keysInOrder()
+	}
 	var mu sync.Mutex
 	var r result
 	var all, beforeKill []time.Duration
@@ -96,7 +101,7 @@ func (j job) run(s *store, plan schedule) result {
 	for range max(j.InFlight, 1) {
 		loops.Go(func() {
 			for start := time.Now(); start.Before(plan.End); start = time.Now() {
-				step(s.randomKey())
+				step(nextKey())
 				end := time.Now()
 				if end.After(plan.Start) {
 					note(start, end)

@@ -27,6 +27,27 @@ type announcement struct {
 	Entries []protocol.Entry `msgpack:"entries,omitempty"`
 }
 
+// AppendPlain implements wire.Plain.
+func (a *announcement) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+	w = w.Map(2).Int("version", a.Version).Key("entries").List(len(a.Entries))
+	for _, e := range a.Entries {
+		w = w.Map(3).Int("version", e.Version).Text("id", e.ID).Text("changes", e.Changes)
+	}
+	return w, true
+}
+
+// ReadPlain implements wire.Plain.
+func (a *announcement) ReadPlain(in *wire.Reader) {
+	const smallestEntry = 39
+	in.Map(2)
+	a.Version = in.Int("version")
+	a.Entries = make([]protocol.Entry, in.Key("entries").List(smallestEntry))
+	for i := range a.Entries {
+		in.Map(3)
+		a.Entries[i] = protocol.Entry{Version: in.Int("version"), ID: in.Text("id"), Changes: in.Text("changes")}
+	}
+}
+
 func (m *Member) busConfig(r *route) ipcbus.Config {
 	return ipcbus.Config{
 		Self:   ipcbus.Info{ID: m.ID, Name: m.config.Name, Capabilities: protocol.Capabilities()},
@@ -108,7 +129,7 @@ func (m *Member) committed(answers []writer.Answer, entries []protocol.Entry) {
 		if outcomes := replies[to]; to.from == "" {
 			m.answered(way{term: to.term}, outcomes)
 		} else if leading && r.term == to.term {
-			_ = r.hub.Send(ipcbus.Message{Topic: topicReply, To: to.from, Body: wire.Append(nil, &outcomes)}) // else it resends
+			_ = r.hub.Send(ipcbus.Message{Topic: topicReply, To: to.from, Body: wire.Append(make([]byte, 0, 64*len(outcomes)), &outcomes)}) // else it resends
 			crash.At(crash.AfterReply)
 		}
 	}
@@ -132,5 +153,5 @@ func announce(hub *ipcbus.Hub, entries []protocol.Entry) {
 	if entryBytes(entries) <= maxAnnounced {
 		news.Entries = entries
 	}
-	_ = hub.Send(ipcbus.Message{Topic: topicCommits, Body: wire.Append(nil, &news), Hint: true}) // the log is the truth
+	_ = hub.Send(ipcbus.Message{Topic: topicCommits, Body: wire.Append(make([]byte, 0, 128+entryBytes(news.Entries)), &news), Hint: true}) // the log is the truth
 }

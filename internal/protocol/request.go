@@ -1,12 +1,15 @@
 package protocol
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"hash"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -123,8 +126,10 @@ func (r *Request) HasSQL() bool {
 // of their JSON. Receipts store it, so it may never change for existing ops:
 // a new field gets a new tag, and adds nothing while it is empty.
 func Hash(ops []Op) []byte {
-	sum := sha256.New()
-	buf := make([]byte, 0, 512)
+	scratch := hashScratch.Get().(*hashing)
+	sum, buf := scratch.sum, scratch.buf[:0]
+	sum.Reset()
+	defer hashScratch.Put(scratch)
 	text := func(tag byte, value string) {
 		if value != "" {
 			buf = append(binary.AppendUvarint(append(buf, tag), uint64(len(value))), value...)
@@ -156,8 +161,15 @@ func Hash(ops []Op) []byte {
 		value('w', op.Where)
 		sum.Write(buf)
 	}
-	return sum.Sum(buf[:0])[:16:16]
+	return bytes.Clone(sum.Sum(buf[:0])[:16])
 }
+
+type hashing struct {
+	sum hash.Hash
+	buf [1024]byte
+}
+
+var hashScratch = sync.Pool{New: func() any { return &hashing{sum: sha256.New()} }}
 
 // GeneratedID is the id of a request whose caller chose none. The ids of one
 // sender sort by seq.

@@ -29,7 +29,7 @@ func (w Writer) Key(key string) Writer {
 	return append(append(w, msgpcode.FixedStrLow|byte(len(key))), key...)
 }
 
-// Text, Bytes and Int each add a map's entry.
+// Text, Bytes, Int and Bool each add a map's entry.
 func (w Writer) Text(key, text string) Writer {
 	return append(w.Key(key).length(msgpcode.Str32, len(text)), text...)
 }
@@ -40,6 +40,13 @@ func (w Writer) Bytes(key string, data []byte) Writer {
 
 func (w Writer) Int(key string, n int64) Writer {
 	return binary.BigEndian.AppendUint64(append(w.Key(key), msgpcode.Int64), uint64(n))
+}
+
+func (w Writer) Bool(key string, value bool) Writer {
+	if value {
+		return append(w.Key(key), msgpcode.True)
+	}
+	return append(w.Key(key), msgpcode.False)
 }
 
 func (w Writer) length(code byte, n int) Writer {
@@ -91,7 +98,7 @@ func (r *Reader) Key(key string) *Reader {
 	return r
 }
 
-// Text, Bytes and Int each read a map's entry. Bytes are part of the input, and nil if empty.
+// Text, Bytes, Int and Bool each read a map's entry. Bytes are part of the input, and nil if empty.
 func (r *Reader) Text(key string) string { return string(r.take(r.Key(key).length(msgpcode.Str32))) }
 
 func (r *Reader) Bytes(key string) []byte {
@@ -103,4 +110,10 @@ func (r *Reader) Bytes(key string) []byte {
 
 func (r *Reader) Int(key string) int64 {
 	return int64(binary.BigEndian.Uint64(r.Key(key).after(msgpcode.Int64, 8)))
+}
+
+func (r *Reader) Bool(key string) bool {
+	code := r.Key(key).take(1)
+	r.failed = r.failed || code[0] != msgpcode.True && code[0] != msgpcode.False
+	return !r.failed && code[0] == msgpcode.True
 }

@@ -62,13 +62,13 @@ type Writer struct {
 	// holds takes a Hold to a goroutine that has mutex, but only waits for the lock.
 	holds chan chan struct{}
 
-	// batch is held from when jobs leave the queue until they are answered.
-	batch sync.Mutex
+	// batch is held by whoever commits the next jobs, and answering by whoever answers the last.
+	batch, answering sync.Mutex
 
 	mu    sync.Mutex // guards the fields below
 	queue []Job
-	// underWay are the jobs that have left the queue, and are not yet answered.
-	underWay []Job
+	// Jobs that leave the queue are underWay, and then beingAnswered.
+	underWay, beingAnswered []Job
 	// stopWaiting ends the wait for the lock, and interrupt the SQL under way.
 	stopWaiting, interrupt context.CancelFunc
 	expiry                 *time.Timer
@@ -200,12 +200,28 @@ func (w *Writer) take(sql bool, limit int) []Job {
 	return jobs
 }
 
-// answer ends the batch under way.
+// largeBatch is the size from which answering a batch takes long enough to be
+// worth doing beside the next.
+const largeBatch = 48
+
+// answer ends the batch under way. Batches are answered in their order.
 func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
-	w.config.Done(answers, entries)
+	w.answering.Lock()
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.underWay, w.interrupt = nil, nil
+	w.beingAnswered, w.underWay, w.interrupt = w.underWay, nil, nil
+	w.mu.Unlock()
+	report := func() {
+		defer w.answering.Unlock()
+		w.config.Done(answers, entries)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.beingAnswered = nil
+	}
+	if len(answers) < largeBatch {
+		report()
+	} else {
+		go report()
+	}
 }
 
 // remove takes the matching jobs out of the queue. It is called with w.mu held.
@@ -235,6 +251,7 @@ func (w *Writer) withdraw(match func(Job) bool) {
 		if busy && w.interrupt != nil {
 			w.interrupt()
 		}
+		busy = busy || slices.ContainsFunc(w.beingAnswered, match)
 		w.mu.Unlock()
 		if !busy {
 			return
