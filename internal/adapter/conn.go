@@ -18,6 +18,8 @@ type Conn struct {
 	file *File
 	// synchronous is the durability that the connection is set to.
 	synchronous string
+	// known is where the last transaction left things, if that is known.
+	known *outset
 
 	mu         sync.Mutex // keeps Close apart from calls into the driver
 	db         *sqlite3.SQLiteConn

@@ -87,8 +87,10 @@ func (tx *Tx) earlierOutcome(r *protocol.Request) (outcome protocol.Outcome, fou
 	return outcome, true, nil
 }
 
-// noReceiptsFrom reports, with one look for all of a sender's requests in the
-// transaction, that none of its generated ids from r's on has a receipt. A first
+const rememberedSenders = 1024
+
+// noReceiptsFrom reports, with one look for all of a sender's later requests,
+// that none of its generated ids from r's on has a receipt. A first
 // send has one only if it was given up on, and settled elsewhere before it came.
 func (tx *Tx) noReceiptsFrom(r *protocol.Request) (bool, error) {
 	if from, ok := tx.unseen[r.Sender]; ok && from <= r.Seq {
@@ -98,7 +100,7 @@ func (tx *Tx) noReceiptsFrom(r *protocol.Request) (bool, error) {
 	if found != nil || err != nil {
 		return false, err
 	}
-	if tx.unseen == nil {
+	if tx.unseen == nil || len(tx.unseen) > rememberedSenders {
 		tx.unseen = map[int64]int64{}
 	}
 	tx.unseen[r.Sender] = r.Seq

@@ -16,24 +16,36 @@ import (
 // commit, which takes the next version; one Tx can log many commits.
 type Tx struct {
 	*Conn
+	outset
+	// OnlyRequests is the caller's word that it does nothing but Apply requests
+	// without SQL. The next transaction can then start from what this one knows.
+	OnlyRequests bool
+
+	// head is the log's end now.
+	head    position
+	entries []protocol.Entry
+	// changes is the JSON list, still open, of the commit under way.
+	changes []byte
+	// capture is what that commit adds to an outbox, if the database syncs.
+	capture capture
+
+	collections map[string]collectionFacts
+}
+
+// outset is what a transaction knows when it begins.
+type outset struct {
 	// LeaderTerm is the stored term of the leadership.
 	LeaderTerm int64
 	// UserTables says that the file has other tables than hostd's.
 	UserTables bool
 
+	syncs    bool
 	settings Settings
-	// start and head are the log's end when the transaction began, and now.
-	start, head position
-	entries     []protocol.Entry
+	start    position
 	// unseen has, by sender, the seq from which its generated ids have no receipt.
 	unseen map[int64]int64
-	// changes is the JSON list, still open, of the commit under way.
-	changes []byte
-	// capture is what that commit adds to an outbox, if the database syncs.
-	capture capture
-	syncs   bool
-
-	collections map[string]collectionFacts
+	// dataVersion changes once another connection has written, and so outdates all this.
+	dataVersion int64
 }
 
 // position is a place in the log. bytes counts all that was ever logged.
@@ -41,8 +53,10 @@ type position struct{ version, bytes int64 }
 
 // Begin takes SQLite's write lock without waiting: its error may be Busy.
 func (c *Conn) Begin() (*Tx, error) {
-	if err := c.file.Check(); err != nil {
-		return nil, err
+	if f := c.file; f.replaced.Load() || !f.id.At(f.path) { // Commit checks the WAL too
+		if err := f.Check(); err != nil {
+			return nil, err
+		}
 	}
 	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
 		return nil, err
@@ -70,7 +84,16 @@ func (c *Conn) Begin() (*Tx, error) {
 	return tx, nil
 }
 
-func (tx *Tx) readHead() error {
+func (tx *Tx) readHead() (err error) {
+	known := tx.known
+	tx.known = nil
+	if tx.dataVersion, err = tx.DataVersion(); err != nil {
+		return err
+	}
+	if known != nil && known.dataVersion == tx.dataVersion {
+		tx.outset, tx.head = *known, known.start
+		return nil
+	}
 	r, err := tx.row(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
 		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
 		(SELECT max(version) FROM hostd_log),
@@ -149,6 +172,10 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	switch code := sqliteCode(err); {
 	case err == nil:
 		if err = tx.file.Check(); err == nil {
+			if tx.OnlyRequests {
+				next := tx.outset
+				next.start, tx.known = tx.head, &next
+			}
 			return tx.entries, nil
 		}
 	case code == sqlite3.ErrFull, code == sqlite3.ErrConstraint:

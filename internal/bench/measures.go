@@ -82,18 +82,22 @@ func (b *bench) throughput(name string, w workload, atLeast float64) {
 	}
 }
 
-// watchLatency cannot see the moment of COMMIT from outside. It times both from
-// the start of the writer's call, and takes plain SQLite's own commit off both:
-// all that hostd adds to a commit counts against it.
+// watchLatency cannot see the moment of COMMIT from outside, so it gives a bound
+// on either side. The writer's call returns just after hostd has broadcast, which
+// flatters hostd. Taking plain SQLite's call off both counts against hostd all
+// that it does before COMMIT.
 func (b *bench) watchLatency() {
 	run := func(d database) func() []result {
 		d = b.prepare(d)
 		return func() []result { return b.run(job{Database: d, Task: taskTrickle}, job{Database: d, Task: taskWatch}) }
 	}
 	bases, runs := inTurn(b, run(plain), run(ours))
-	commit := medianOf(bases, func(r []result) time.Duration { return r[0].Median })
-	heard := func(r []result) time.Duration { return r[1].Median - commit }
-	printTimes("from COMMIT to a watcher, against polling each 1 ms", medianOf(bases, heard), medianOf(runs, heard), target{atMost: 0.5})
+	call := func(r []result) time.Duration { return r[0].Median }
+	heard := func(r []result) time.Duration { return r[1].Median }
+	const name = "from COMMIT to a watcher, against polling each 1 ms"
+	base := medianOf(bases, heard) - medianOf(bases, call)
+	printTimes(name+": lower bound", base, medianOf(runs, heard)-medianOf(runs, call), target{atMost: 0.5})
+	printTimes(name+": upper bound", base, medianOf(runs, heard)-medianOf(bases, call), target{atMost: 0.5})
 }
 
 func (b *bench) atRest() {

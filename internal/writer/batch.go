@@ -27,6 +27,7 @@ func (w *Writer) commit(tx *adapter.Tx, sql bool) {
 // attempt ends tx, whatever it returns.
 func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []protocol.Entry, error) {
 	defer tx.Rollback()
+	tx.OnlyRequests = !sql
 	answers := make([]Answer, len(jobs))
 	now := time.Now().UnixNano()
 	for i, job := range jobs {
