@@ -37,6 +37,7 @@ var measures = []struct {
 	{"rest", (*bench).atRest},
 	{"watchers", (*bench).watchers},
 	{"failover", (*bench).failover},
+	{"frozen", (*bench).frozen},
 	{"read", func(b *bench) { b.pointRead("point read", ours, 1.2) }},
 	{"one-shot", (*bench).oneShot},
 	{"members", func(b *bench) { b.scale("100 members, against hostd with 32", 32, 100, ours) }},
@@ -44,6 +45,7 @@ var measures = []struct {
 	{"memory", (*bench).memory},
 	{"sql-write", (*bench).transactions},
 	{"sql-read", func(b *bench) { b.pointRead("SQL: point read", database{Rows: plain.Rows, Tables: true}, 1.1) }},
+	{"sql-live", (*bench).outsideWrite},
 	{"normal", func(b *bench) {
 		b.throughput("NORMAL: 1 process", workload{processes: 1, normal: true}, 0)
 		b.throughput("NORMAL: 8 processes", workload{processes: 8, normal: true}, 0)

@@ -59,7 +59,8 @@ func (l *lookout) watch() bool {
 	dir := l.member.Dir
 	if l.watcher != nil {
 		select {
-		case <-l.watcher.Errors: // events were lost; the survey that follows makes up for them
+		case err := <-l.watcher.Errors: // the survey that follows makes up for lost events
+			l.member.config.Logger.Debug("watching the runtime directory", "error", err)
 		default:
 		}
 		if l.dir.At(dir.Path) && len(l.watcher.WatchList()) > 0 {

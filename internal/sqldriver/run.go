@@ -75,12 +75,13 @@ func share(args []driver.NamedValue, n int) (own, rest []driver.NamedValue) {
 		return args, nil
 	}
 	for _, arg := range args {
-		if named(arg) {
+		switch {
+		case named(arg):
 			own, rest = append(own, arg), append(rest, arg)
-		} else if len(own) < n {
+		case len(own) < n:
 			arg.Ordinal = len(own) + 1
 			own = append(own, arg)
-		} else {
+		default:
 			rest = append(rest, arg)
 		}
 	}

@@ -113,7 +113,7 @@ func (r *round) checkEvents(m *member, log witness, history map[string][]porcupi
 			return fmt.Errorf("write %d was acknowledged as version %d, and the log has %d", e.Tag, answer.Version, version)
 		case answer.Err == nil:
 		case applied:
-			return fmt.Errorf("write %d failed with %q, and yet is version %d", e.Tag, answer.Err, version)
+			return fmt.Errorf("write %d is version %d, and yet failed: %w", e.Tag, version, answer.Err)
 		case errors.Is(answer.Err, hostd.ErrVersion):
 			outcome = "rejected"
 		case errors.Is(answer.Err, hostd.ErrTimeout):
