@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/hostd/hostd"
@@ -158,29 +159,14 @@ type listenParams struct {
 }
 
 func rpcListen(c *call, params listenParams) {
-	s := c.server
-	go func() {
-		listening, stop := context.WithCancel(s.ctx)
-		messages, err := s.db.Listen(listening, params.Channel)
-		if err != nil {
-			stop()
-			c.reply(nil, err)
-			return
-		}
-		c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
-			context.AfterFunc(ctx, stop)
-			for message, err := range messages {
-				if err != nil {
-					return err
-				}
-				s.notify("message", struct {
-					subscribed
-					hostd.Message
-				}{id, message})
-			}
-			return nil
-		})
-	}()
+	go relay(c, "message", func(ctx context.Context) (iter.Seq2[hostd.Message, error], error) {
+		return c.server.db.Listen(ctx, params.Channel)
+	}, func(id subscribed, message hostd.Message) any {
+		return struct {
+			subscribed
+			hostd.Message
+		}{id, message}
+	})
 }
 
 func rpcPresence(c *call, _ struct{}) {

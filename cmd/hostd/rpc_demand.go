@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"reflect"
 
 	"github.com/hostd/hostd"
@@ -66,26 +67,13 @@ type askParams struct {
 }
 
 func rpcAsk(c *call, params askParams) {
-	s := c.server
-	asking, stop := context.WithCancel(s.ctx)
-	results, err := rawRows(s.db, params.Collection).Ask(asking, hostd.RemoteQuery{ID: params.ID, Name: params.Name, Args: params.Args})
-	if err != nil {
-		stop()
-		c.reply(nil, err)
-		return
-	}
-	c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
-		context.AfterFunc(ctx, stop)
-		for result, err := range results {
-			if err != nil {
-				return err
-			}
-			news := sourceNews{subscribed: id, Value: result.Value}
-			if result.Err != nil {
-				news.Error = asRPCError(result.Err)
-			}
-			s.notify("answer", news)
+	relay(c, "answer", func(ctx context.Context) (iter.Seq2[hostd.RemoteResult, error], error) {
+		return rawRows(c.server.db, params.Collection).Ask(ctx, hostd.RemoteQuery{ID: params.ID, Name: params.Name, Args: params.Args})
+	}, func(id subscribed, result hostd.RemoteResult) any {
+		news := sourceNews{subscribed: id, Value: result.Value}
+		if result.Err != nil {
+			news.Error = asRPCError(result.Err)
 		}
-		return nil
+		return news
 	})
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -61,6 +62,27 @@ func (c *call) subscribe(result func(subscribed) any, stream func(context.Contex
 			}{id, asRPCError(err)})
 		}
 	}()
+}
+
+// relay replies once a stream is open, and then notifies the client of its values.
+func relay[T any](c *call, method string, open func(context.Context) (iter.Seq2[T, error], error), params func(subscribed, T) any) {
+	streaming, stop := context.WithCancel(c.server.ctx)
+	values, err := open(streaming)
+	if err != nil {
+		stop()
+		c.reply(nil, err)
+		return
+	}
+	c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
+		context.AfterFunc(ctx, stop)
+		for value, err := range values {
+			if err != nil {
+				return err
+			}
+			c.server.notify(method, params(id, value))
+		}
+		return nil
+	})
 }
 
 func (all *subscriptions) take(id int64) *subscription {

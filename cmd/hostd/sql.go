@@ -148,7 +148,7 @@ func (a *app) showSQLReceipt(receipt hostd.Receipt) error {
 func (a *app) liveSQL(ctx context.Context, db *hostd.DB, statement string, args []any) error {
 	for result, err := range db.LiveSQL(ctx, statement, args...) {
 		if err == nil && a.out.tables() {
-			title := fmt.Sprintf("version %d, %d rows", result.Version, len(result.Rows))
+			title := fmt.Sprintf("version %d, %s", result.Version, plural(len(result.Rows), "row"))
 			err = a.out.redraw(append([]string{title}, a.out.tableLines(result.Columns, sqlCells(result.Rows))...))
 		} else if err == nil {
 			err = cmp.Or(a.out.json(result), a.out.flush())

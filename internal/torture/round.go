@@ -131,6 +131,9 @@ func (r *round) fault() error {
 			time.Sleep(pause)
 			_ = m.cmd.Process.Signal(syscall.SIGCONT) // it may have been killed since
 		})
+		if pause > 700*time.Millisecond { // left alone, so that a leader is deposed and lives to thaw
+			r.thaws.Wait()
+		}
 		return nil
 	}
 	r.tally["faults: deleted "+[]string{"the locks", "the socket", "the runtime directory"}[kind-7]]++
