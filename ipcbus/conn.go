@@ -62,16 +62,16 @@ type hello struct {
 	Self    Info   `msgpack:"self"`
 }
 
-// AppendPlain implements wire.Plain for a message.
-func (f *frame) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+// AppendFast implements wire.FastCodec for a message.
+func (f *frame) AppendFast(w wire.Writer) (wire.Writer, bool) {
 	if f.Kind != kindMessage || f.PID != 0 {
 		return nil, false
 	}
 	return w.Map(5).Text("topic", f.Topic).Text("from", f.From).Text("to", f.To).Bytes("body", f.Body).Bool("hint", f.Hint), true
 }
 
-// ReadPlain implements wire.Plain.
-func (f *frame) ReadPlain(in *wire.Reader) {
+// ReadFast implements wire.FastCodec.
+func (f *frame) ReadFast(in *wire.Reader) {
 	in.Map(5)
 	f.Topic, f.From, f.To, f.Body, f.Hint = in.Text("topic"), in.Text("from"), in.Text("to"), in.Bytes("body"), in.Bool("hint")
 }

@@ -27,8 +27,8 @@ type announcement struct {
 	Entries []protocol.Entry `msgpack:"entries,omitempty"`
 }
 
-// AppendPlain implements wire.Plain.
-func (a *announcement) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+// AppendFast implements wire.FastCodec.
+func (a *announcement) AppendFast(w wire.Writer) (wire.Writer, bool) {
 	w = w.Map(2).Int("version", a.Version).Key("entries").List(len(a.Entries))
 	for _, e := range a.Entries {
 		w = w.Map(3).Int("version", e.Version).Text("id", e.ID).Text("changes", e.Changes)
@@ -36,8 +36,8 @@ func (a *announcement) AppendPlain(w wire.Writer) (wire.Writer, bool) {
 	return w, true
 }
 
-// ReadPlain implements wire.Plain.
-func (a *announcement) ReadPlain(in *wire.Reader) {
+// ReadFast implements wire.FastCodec.
+func (a *announcement) ReadFast(in *wire.Reader) {
 	const smallestEntry = 39
 	in.Map(2)
 	a.Version = in.Int("version")

@@ -2,9 +2,9 @@ package protocol
 
 import "github.com/hostd/hostd/internal/wire"
 
-// AppendPlain implements wire.Plain for a first send, with a generated id and no
+// AppendFast implements wire.FastCodec for a first send, with a generated id and no
 // guards, of ops that have just a collection, a key and a value.
-func (r *Request) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+func (r *Request) AppendFast(w wire.Writer) (wire.Writer, bool) {
 	if r.Chosen || r.FirstSent != 0 || r.After != 0 || len(r.Fences)+len(r.Schemas)+len(r.Epochs) > 0 {
 		return nil, false
 	}
@@ -20,8 +20,8 @@ func (r *Request) AppendPlain(w wire.Writer) (wire.Writer, bool) {
 	return w, true
 }
 
-// ReadPlain implements wire.Plain.
-func (r *Request) ReadPlain(in *wire.Reader) {
+// ReadFast implements wire.FastCodec.
+func (r *Request) ReadFast(in *wire.Reader) {
 	const smallestOp = 30
 	in.Map(7)
 	r.ID, r.Hash, r.Sender, r.Seq = in.Text("id"), in.Bytes("hash"), in.Int("sender"), in.Int("seq")
@@ -36,8 +36,8 @@ func (r *Request) ReadPlain(in *wire.Reader) {
 // Outcomes is a reply.
 type Outcomes []Outcome
 
-// AppendPlain implements wire.Plain for outcomes that are all new commits.
-func (all *Outcomes) AppendPlain(w wire.Writer) (wire.Writer, bool) {
+// AppendFast implements wire.FastCodec for outcomes that are all new commits.
+func (all *Outcomes) AppendFast(w wire.Writer) (wire.Writer, bool) {
 	w = w.List(len(*all))
 	for _, o := range *all {
 		if o != (Outcome{Seq: o.Seq, Version: o.Version, Results: o.Results}) {
@@ -48,8 +48,8 @@ func (all *Outcomes) AppendPlain(w wire.Writer) (wire.Writer, bool) {
 	return w, true
 }
 
-// ReadPlain implements wire.Plain.
-func (all *Outcomes) ReadPlain(in *wire.Reader) {
+// ReadFast implements wire.FastCodec.
+func (all *Outcomes) ReadFast(in *wire.Reader) {
 	const smallestOutcome = 44
 	*all = make(Outcomes, in.List(smallestOutcome))
 	for i := range *all {

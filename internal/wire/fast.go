@@ -6,13 +6,13 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// Plain is a type that crosses the bus with every commit, where reflection
+// FastCodec is a type that crosses the bus with every commit, where reflection
 // would cost a fifth of the whole. It writes and reads its commonest form
-// itself, as the same msgpack. AppendPlain leaves any other to the library by
+// itself, as the same msgpack. AppendFast leaves any other to the library by
 // returning false.
-type Plain interface {
-	AppendPlain(dst Writer) (Writer, bool)
-	ReadPlain(*Reader)
+type FastCodec interface {
+	AppendFast(dst Writer) (Writer, bool)
+	ReadFast(*Reader)
 }
 
 // Writer is msgpack under construction.

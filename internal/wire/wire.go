@@ -21,8 +21,8 @@ var errMalformed = errors.New("malformed msgpack")
 
 // Append appends the encoding of value, which is one of hostd's own types.
 func Append[T any](dst []byte, value *T) []byte {
-	if plain, ok := any(value).(Plain); ok {
-		if data, ok := plain.AppendPlain(dst); ok {
+	if fast, ok := any(value).(FastCodec); ok {
+		if data, ok := fast.AppendFast(dst); ok {
 			return data
 		}
 	}
@@ -40,9 +40,9 @@ func Append[T any](dst []byte, value *T) []byte {
 // Decode checks data and decodes it into a fresh value, which may share its bytes.
 func Decode[T any](data []byte) (value *T, err error) {
 	value = new(T)
-	if plain, ok := any(value).(Plain); ok {
+	if fast, ok := any(value).(FastCodec); ok {
 		in := Reader{data: data}
-		if plain.ReadPlain(&in); !in.failed && len(in.data) == 0 {
+		if fast.ReadFast(&in); !in.failed && len(in.data) == 0 {
 			return value, nil
 		}
 	}

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
+	"github.com/hostd/hostd/internal/wire/wiretest"
 )
 
 var hostile = []string{
@@ -33,7 +32,7 @@ func FuzzWhatDecodesEncodesTheSame(f *testing.F) {
 		ID: "id", Hash: []byte{1}, Seq: 1 << 40, After: -300, Chosen: true, Fences: []protocol.Fence{{Role: "r", Term: 70000}},
 		Ops: []protocol.Op{{Kind: protocol.OpPut, Key: strings.Repeat("k", 300), Value: []byte("{}"), IfVersion: new(int64(0))}},
 	}))
-	f.Add(wire.Append(nil, plainRequest()))
+	f.Add(wire.Append(nil, commonRequest()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		request, err := wire.Decode[protocol.Request](data)
 		if err != nil {
@@ -47,48 +46,13 @@ func FuzzWhatDecodesEncodesTheSame(f *testing.F) {
 	})
 }
 
-func plainRequest() *protocol.Request {
+func commonRequest() *protocol.Request {
 	return &protocol.Request{ID: "id", Hash: []byte{1}, Sender: 1 << 62, Seq: 2, Confirmed: 1, Deadline: -3, Ops: []protocol.Op{
 		{Kind: protocol.OpPut, Collection: "c", Key: "k", Value: []byte("{}")},
 	}}
 }
 
-// fill gives a field some value other than zero.
-func fill(field reflect.Value) {
-	switch field.Kind() {
-	case reflect.String:
-		field.SetString("7")
-	case reflect.Int64:
-		field.SetInt(7)
-	case reflect.Bool:
-		field.SetBool(true)
-	case reflect.Slice:
-		field.Set(reflect.MakeSlice(field.Type(), 1, 1))
-	case reflect.Map:
-		field.Set(reflect.ValueOf(map[string]int64{"c": 7}))
-	default:
-		field.Set(reflect.New(field.Type().Elem()))
-	}
-}
-
-// eachFieldSurvives also fails when a field is added that the plain form would drop.
-func eachFieldSurvives[T, Part any](t *testing.T, fresh func() *T, part func(*T) *Part) {
-	for i := range reflect.TypeFor[Part]().NumField() {
-		value := fresh()
-		if field := reflect.ValueOf(part(value)).Elem().Field(i); field.CanSet() {
-			fill(field)
-		}
-		data := wire.Append(nil, value)
-		var byLibrary T
-		ours, err := wire.Decode[T](data)
-		if err != nil || msgpack.Unmarshal(data, &byLibrary) != nil || !reflect.DeepEqual(ours, value) || !reflect.DeepEqual(&byLibrary, value) {
-			t.Errorf("%+v came back as %+v and %+v, %v", value, ours, byLibrary, err)
-		}
-	}
-}
-
-func TestThePlainFormsAreMsgpackAndLoseNothing(t *testing.T) {
-	eachFieldSurvives(t, plainRequest, func(r *protocol.Request) *protocol.Request { return r })
-	eachFieldSurvives(t, plainRequest, func(r *protocol.Request) *protocol.Op { return &r.Ops[0] })
-	eachFieldSurvives(t, func() *protocol.Outcomes { return &protocol.Outcomes{{Seq: 1}} }, func(o *protocol.Outcomes) *protocol.Outcome { return &(*o)[0] })
+func TestTheHandwrittenCodecsAgreeWithTheLibrary(t *testing.T) {
+	wiretest.Check(t, commonRequest)
+	wiretest.Check(t, func() *protocol.Outcomes { return &protocol.Outcomes{{Seq: 1}} })
 }
