@@ -7,8 +7,8 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"
 )
@@ -53,7 +53,7 @@ func (db *DB) Publish(ctx context.Context, channel string, value any) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	select {
 	case last := <-db.published:

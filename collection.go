@@ -12,6 +12,7 @@ import (
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Collection is a set of JSON objects under text keys, seen as values of type
@@ -127,7 +128,7 @@ func (c *Collection[T]) Truncate(ctx context.Context, options ...CommitOption) (
 // A missing row starts as the zero value. An error from change is returned as
 // it is, and nothing is written. Like Put, it drops fields that T lacks.
 func (c *Collection[T]) Update(ctx context.Context, key string, change func(value *T, exists bool) error) (Receipt, error) {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	for spread := 100 * time.Microsecond; ; spread = min(2*spread, 20*time.Millisecond) {
 		row, err := c.Get(ctx, key)

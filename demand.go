@@ -14,6 +14,7 @@ import (
 	"github.com/hostd/hostd/internal/demand"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Lease keeps a subset or a row loaded, through any change of owner or leader,
@@ -56,7 +57,7 @@ func (c *Collection[T]) DemandRow(ctx context.Context, key string) (*Lease, erro
 }
 
 func (db *DB) lease(ctx context.Context, collection string, want demand.Want) (*Lease, error) {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	lease, first, answered := &Lease{failed: make(chan error, 1)}, make(chan error, 1), false
 	var err error

@@ -10,6 +10,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // DiffKind says what happened to a row of a live query's result.
@@ -93,7 +94,7 @@ func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T])
 	defer fail(nil)
 	lease := liveLease{db: c.db, collection: c.name, query: compiled, fail: fail}
 	defer func() { err = lease.end(ctx, err) }()
-	reads, cancel := live.UntilFinished(ctx)
+	reads, cancel := wait.UntilFinished(ctx)
 	defer cancel()
 	result, err := live.New(liveStore{reads, c.db, c.name}, c.name, compiled)
 	if err != nil {
@@ -123,7 +124,7 @@ func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T])
 		return nil
 	}
 	err = follow(c.db.Watch(ctx, Since(result.Version()), InCollection(c.name)))
-	if more && errors.Is(err, context.Canceled) && live.Finishing(ctx) {
+	if more && errors.Is(err, context.Canceled) && wait.Finishing(ctx) {
 		return follow(c.db.Changes(reads, result.Version(), InCollection(c.name)))
 	}
 	return err
@@ -164,7 +165,7 @@ func (s liveStore) Meta(key string) (json.RawMessage, error) {
 // from the first commit that makes one match, even if the next undoes it. It is
 // ErrTimeout at the deadline of ctx, or after 30 s if that has none.
 func (c *Collection[T]) Wait(ctx context.Context, where string, args ...any) (row Row[T], err error) {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	err = c.live(ctx, Query{Where: where, Args: args, Limit: new(1)}, func(u Update[T]) bool {
 		rows := u.Apply(nil)

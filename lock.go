@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/lockmgr"
 )
 
@@ -41,7 +41,7 @@ type Lock struct {
 // Lock waits for a named lock, until ctx ends or for 30 s if it has no
 // deadline. Locks are not reentrant, and do not fence commits.
 func (db *DB) Lock(ctx context.Context, name string, mode LockMode) (*Lock, error) {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	defer context.AfterFunc(db.life, cancel)()
 	return db.lock(name, func(file string) (*lockmgr.Lock, error) { return db.member.Dir.Locks.Lock(ctx, file, mode) })

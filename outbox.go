@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Finer causes of errors in sync, for errors.Is.
@@ -104,7 +105,7 @@ func (db *DB) DiscardOutbox(ctx context.Context, which OutboxSelection) (int, er
 // blocked or was discarded. A commit to no synced collection needs no waiting.
 // A timeout here undoes nothing: the commit stays in the outbox.
 func (db *DB) WaitConfirmed(ctx context.Context, version int64) error {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	if head, err := db.Version(ctx); err != nil {
 		return err

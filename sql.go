@@ -7,11 +7,11 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqldriver"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/lockmgr"
 )
 
@@ -57,7 +57,7 @@ func (db *DB) Migrate(ctx context.Context, migrate func(context.Context, *sql.DB
 	if err := dir.Ensure(); err != nil {
 		return protocol.AsError(err)
 	}
-	waiting, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	waiting, cancel := wait.Bounded(ctx)
 	defer cancel()
 	lock, err := dir.Locks.Lock(waiting, name, lockmgr.Exclusive)
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -9,6 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // DefaultScope is the scope that an empty SyncConfig.Scope stands for.
@@ -121,7 +122,7 @@ func (db *DB) SyncOnce(ctx context.Context, config SyncConfig) (SyncStatus, erro
 	scope, err := db.awaitScope(running, config.Scope, func(s protocol.Scope) (bool, error) {
 		if bounded || s.State != SyncConnecting && s.State != SyncReconnecting && s.State != SyncClosed {
 			reached = time.Now()
-		} else if time.Since(reached) > adapter.DefaultTimeout {
+		} else if time.Since(reached) > wait.DefaultTimeout {
 			return false, context.DeadlineExceeded
 		}
 		return s.Answered >= asked, nil

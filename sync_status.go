@@ -13,6 +13,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
 )
 
@@ -111,7 +112,7 @@ func (db *DB) WatchSync(ctx context.Context) iter.Seq2[SyncStatus, error] {
 
 // WaitLive waits until a scope is live, whichever member syncs it.
 func (db *DB) WaitLive(ctx context.Context, scope string) error {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	_, err := db.awaitScope(ctx, scope, func(s protocol.Scope) (bool, error) { return s.State == SyncLive, whyStopped(s) })
 	return err
@@ -120,7 +121,7 @@ func (db *DB) WaitLive(ctx context.Context, scope string) error {
 // SyncNow has the member that syncs a scope reconnect if it must, catch up,
 // check its rows against the upstream's hash and send the outbox, and waits for that.
 func (db *DB) SyncNow(ctx context.Context, scope string) error {
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	asked, err := db.askToSync(ctx, scope)
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Process is a member in a process of its own.
@@ -141,7 +141,7 @@ func (p *Process) Commit(ctx context.Context, ops ...hostd.Op) (hostd.Receipt, e
 	if err := hostd.Validate(ops); err != nil {
 		return hostd.Receipt{}, err
 	}
-	r, err := p.ask(order{Ops: ops, Timeout: time.Until(adapter.Deadline(ctx))})
+	r, err := p.ask(order{Ops: ops, Timeout: time.Until(wait.Deadline(ctx))})
 	return r.Receipt, err
 }
 

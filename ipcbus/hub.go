@@ -59,7 +59,7 @@ func Listen(path string, config Config) (*Hub, error) {
 	}
 	listener.SetUnlinkOnClose(false) // by then the path may be a successor's
 	socket, err := system.Identify(path)
-	if err = cmp.Or(err, system.Bequeath(path)); err != nil {
+	if err = cmp.Or(err, system.ChownLikeParent(path)); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	config.Self.PID = os.Getpid()

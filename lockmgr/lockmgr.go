@@ -140,7 +140,7 @@ func adopt(file *flock.Flock) *Lock {
 		_ = lock.Unlock()
 		return nil
 	}
-	_ = system.Bequeath(file.Path()) // the file is readable by all, which is enough to lock it
+	_ = system.ChownLikeParent(file.Path()) // the file is readable by all, which is enough to lock it
 	system.NoteHolder(file.Path())
 	return lock
 }
@@ -158,7 +158,7 @@ func (m *Manager) makeDir() error {
 	if err != nil {
 		return err
 	}
-	return system.Bequeath(m.dir)
+	return system.ChownLikeParent(m.dir)
 }
 
 // path keeps a plain name readable, and tells all others apart by a hash, also

@@ -7,8 +7,8 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // eitherForm is a filter or an order: text, or its JSON form as text.
@@ -90,7 +90,7 @@ func rpcLive(c *call, params queryParams) {
 		defer stop()
 		context.AfterFunc(ctx, func() {
 			if errors.Is(context.Cause(ctx), errEndOfInput) { // the client still hears of its last commits
-				end(live.ErrFinish)
+				end(wait.ErrFinish)
 			}
 			end(nil)
 		})

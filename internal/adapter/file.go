@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"net/url"
 	"runtime"
 	"slices"
@@ -19,10 +18,8 @@ import (
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 )
-
-// DefaultTimeout bounds a wait whose context has no deadline.
-const DefaultTimeout = 30 * time.Second
 
 // File is an open database file. It is safe for concurrent use.
 type File struct {
@@ -216,22 +213,10 @@ func (f *File) WhileBusy(ctx context.Context, try func() error) error {
 			return f.explained(err)
 		}
 		if deadline.IsZero() {
-			deadline = Deadline(ctx)
+			deadline = wait.Deadline(ctx)
 		}
 		time.Sleep(pause)
 	}
-}
-
-// Deadline is the deadline of ctx, or the default one.
-func Deadline(ctx context.Context) time.Time {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return time.Now().Add(DefaultTimeout)
-	}
-	if latest := time.Unix(0, math.MaxInt64); deadline.After(latest) { // a request carries it in nanoseconds
-		return latest
-	}
-	return deadline
 }
 
 // Blockers lists the processes that hold SQLite's write lock, or the whole file.

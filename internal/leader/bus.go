@@ -5,10 +5,9 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
 )
 
@@ -153,7 +152,7 @@ func (l Link) ask(ctx context.Context, question func(context.Context) error) err
 		m.awaited--
 		m.mu.Unlock()
 	}()
-	ctx, cancel := context.WithTimeout(ctx, time.Until(adapter.Deadline(ctx)))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	err := question(ctx)
 	if errors.Is(err, ipcbus.ErrClosed) {

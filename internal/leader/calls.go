@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
@@ -45,7 +45,7 @@ func (m *Member) send(ctx context.Context, r *protocol.Request, commitLocally fu
 	if err := cmp.Or(ctx.Err(), m.Writer.CheckNotNested(ctx)); err != nil {
 		return Refused(err)
 	}
-	c := &Call{member: m, ctx: ctx, deadline: adapter.Deadline(ctx), request: r, size: r.Size(), done: make(chan struct{})}
+	c := &Call{member: m, ctx: ctx, deadline: wait.Deadline(ctx), request: r, size: r.Size(), done: make(chan struct{})}
 	r.Deadline = c.deadline.UnixNano()
 	m.mu.Lock()
 	for !m.closed && m.queue.full() {

@@ -9,6 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
 	"github.com/hostd/hostd/lockmgr"
 )
@@ -250,7 +251,7 @@ func (m *Member) awaitRoute(ctx context.Context) (*route, error) {
 			return r, nil
 		}
 		if timeout == nil {
-			timeout = time.After(time.Until(adapter.Deadline(ctx)))
+			timeout = time.After(time.Until(wait.Deadline(ctx)))
 			m.start()
 		}
 		select {

@@ -95,7 +95,7 @@ func (d *Dir) Ensure() error {
 		return err
 	}
 	if err := os.Mkdir(d.LocksPath(), 0o700); !errors.Is(err, os.ErrExist) {
-		return errors.Join(err, system.Bequeath(d.LocksPath()))
+		return errors.Join(err, system.ChownLikeParent(d.LocksPath()))
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (d *Dir) OpenFile(path string, flag int) (*os.File, error) {
 	}
 	file, err := os.OpenFile(path, flag|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644) // the directory keeps others out
 	if err == nil {
-		_ = system.Bequeath(path) // it is of use to this process either way
+		_ = system.ChownLikeParent(path) // it is of use to this process either way
 	}
 	return file, err
 }

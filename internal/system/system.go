@@ -57,9 +57,9 @@ func Owner(info fs.FileInfo) (uid, gid int) {
 	return int(st.Uid), int(st.Gid)
 }
 
-// Bequeath gives path to the owner of its directory if this process is root,
+// ChownLikeParent gives path to the owner of its directory if this process is root,
 // so that a run as root leaves nothing that the owner cannot use.
-func Bequeath(path string) error {
+func ChownLikeParent(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}

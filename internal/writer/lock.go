@@ -10,6 +10,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // flockPatience is how long a writer waits for the flock alone. After that it
@@ -152,7 +153,7 @@ func (w *Writer) lockFor(ctx context.Context, start func() error) error {
 	if err := cmp.Or(ctx.Err(), w.CheckNotNested(ctx)); err != nil {
 		return protocol.AsError(err)
 	}
-	ctx, cancel := context.WithDeadline(ctx, adapter.Deadline(ctx))
+	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	return w.lock(ctx, start)
 }

@@ -1,0 +1,56 @@
+// Package wait holds the ways in which hostd's goroutines wait: deadlines,
+// pauses between retries, wake-ups, and the buffer in front of a slow reader.
+// Use these before writing another.
+package wait
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// DefaultTimeout bounds a wait whose context has no deadline, so that every wait ends.
+const DefaultTimeout = 30 * time.Second
+
+// Deadline is the deadline of ctx, or DefaultTimeout from now.
+func Deadline(ctx context.Context) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Now().Add(DefaultTimeout)
+	}
+	if latest := time.Unix(0, math.MaxInt64); deadline.After(latest) { // a request carries it in nanoseconds
+		return latest
+	}
+	return deadline
+}
+
+// Bounded returns a context that ends at [Deadline].
+func Bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithDeadline(ctx, Deadline(ctx))
+}
+
+// Sleep pauses for d, or until ctx ends, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// Backoff is a schedule of pauses that double from First up to Max. It has no
+// state and no clock, so a state machine can use it as a loop does.
+type Backoff struct{ First, Max time.Duration }
+
+// Delay is the pause before a retry. The first retry is number 0.
+func (b Backoff) Delay(retry int) time.Duration {
+	delay := b.First
+	for ; retry > 0 && delay < b.Max; retry-- {
+		delay *= 2
+	}
+	return min(delay, b.Max)
+}
