@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"testing"
 	"time"
 
@@ -21,11 +20,7 @@ type Program func(ctx context.Context, db *hostd.DB, args []string) error
 
 // The parent passes a spec in this variable, and talks to the child over two
 // pipes: it sends orders, and gets one report on joining and one for each order.
-const (
-	specVariable = "HOSTDTEST_MEMBER"
-	ordersFD     = 3
-	reportsFD    = 4
-)
+const specVariable = "HOSTDTEST_MEMBER"
 
 type spec struct {
 	Path, Program string
@@ -65,8 +60,7 @@ func runChild(text string, programs map[string]Program) (err error) {
 	if err := errors.Join(json.Unmarshal([]byte(text), &s), os.Unsetenv(specVariable)); err != nil {
 		return err
 	}
-	syscall.CloseOnExec(ordersFD)
-	syscall.CloseOnExec(reportsFD)
+	in, out := inheritedPipes()
 	program := programs[s.Program]
 	if s.Program == "" {
 		program = func(ctx context.Context, _ *hostd.DB, _ []string) error { <-ctx.Done(); return nil }
@@ -80,13 +74,13 @@ func runChild(text string, programs map[string]Program) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	reports := json.NewEncoder(os.NewFile(reportsFD, "reports"))
+	reports := json.NewEncoder(out)
 	reports.SetEscapeHTML(false)
 	if err := reports.Encode(obey(db, order{Timeout: patience})); err != nil {
 		return err
 	}
 	go func() {
-		orders := json.NewDecoder(os.NewFile(ordersFD, "orders"))
+		orders := json.NewDecoder(in)
 		for {
 			var o order
 			if orders.Decode(&o) != nil || reports.Encode(obey(db, o)) != nil {

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hostd/hostd"
@@ -87,7 +86,8 @@ func (p *Process) start(s spec) error {
 	p.orders, p.reports, p.stdout = orders, reports, stdout
 	p.decoder, p.lines = json.NewDecoder(reports), bufio.NewReader(stdout)
 	p.cmd.Env = append(p.cmd.Env, specVariable+"="+string(text))
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.ExtraFiles = stdoutOut, &p.stderr, []*os.File{ordersIn, reportsOut}
+	p.cmd.Stdout, p.cmd.Stderr = stdoutOut, &p.stderr
+	passPipes(p.cmd, ordersIn, reportsOut)
 	p.cmd.WaitDelay = 100 * time.Millisecond // its own children may keep stderr open
 	if err := p.cmd.Start(); err != nil {
 		return err
@@ -173,7 +173,7 @@ func (p *Process) Kill() {
 // Stop sends SIGSTOP, and returns once the process has stopped.
 func (p *Process) Stop() {
 	p.group.t.Helper()
-	p.group.must(p.cmd.Process.Signal(syscall.SIGSTOP))
+	p.group.must(suspend(p.cmd.Process))
 	p.WaitStopped()
 }
 
@@ -190,7 +190,7 @@ func (p *Process) WaitStopped() {
 // Continue lets a stopped process run again.
 func (p *Process) Continue() {
 	p.group.t.Helper()
-	p.group.must(p.cmd.Process.Signal(syscall.SIGCONT))
+	p.group.must(resume(p.cmd.Process))
 }
 
 // Wait waits until the process exits. Unless its program returned nil, the

@@ -3,21 +3,15 @@ package ipcbus
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wire"
 )
 
@@ -95,8 +89,7 @@ func frameOf(m Message) (*frame, error) {
 
 // conn is one end of a connection. One goroutine reads; any may send.
 type conn struct {
-	socket *net.UnixConn
-	raw    syscall.RawConn
+	socket socket
 	in     *bufio.Reader
 	limit  int
 	// progress counts the reads, and the writes that had to wait: each shows
@@ -110,29 +103,17 @@ type conn struct {
 	flusher  sync.WaitGroup
 }
 
-func newConn(socket *net.UnixConn, limit int) (*conn, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, errors.Join(err, socket.Close())
-	}
-	c := &conn{socket: socket, raw: raw, limit: limit}
+func newConn(socket socket, limit int) *conn {
+	c := &conn{socket: socket, limit: limit}
 	c.in = bufio.NewReaderSize(c, readBuffer)
-	return c, nil
+	return c
 }
 
 // Read implements io.Reader.
 func (c *conn) Read(p []byte) (int, error) {
-	var n int
-	var readErr error
-	err := c.raw.Read(func(fd uintptr) bool {
-		n, readErr = readNow(fd, p)
-		return !errors.Is(readErr, syscall.EAGAIN)
-	})
+	n, err := c.socket.Read(p)
 	c.progress.Add(1)
-	if err = cmp.Or(err, readErr); err == nil && n == 0 {
-		err = io.EOF
-	}
-	return max(n, 0), err
+	return n, err
 }
 
 func (c *conn) receive(limit int) (*frame, error) {
@@ -183,7 +164,7 @@ func (c *conn) send(data []byte, when urgency) error {
 		return fmt.Errorf("%w: the other end has stopped reading", ErrClosed)
 	}
 	if !c.flushing && when != later {
-		if data = data[c.writeSome(data):]; len(data) == 0 {
+		if data = data[c.socket.tryWrite(data):]; len(data) == 0 {
 			return nil
 		}
 	}
@@ -193,15 +174,6 @@ func (c *conn) send(data []byte, when urgency) error {
 		c.flusher.Go(c.flush)
 	}
 	return nil
-}
-
-// writeSome writes what fits without waiting. Errors are left for flush to meet.
-func (c *conn) writeSome(data []byte) (written int) {
-	_ = c.raw.Write(func(fd uintptr) bool {
-		written, _ = writeNow(fd, data)
-		return true
-	})
-	return max(written, 0)
 }
 
 func (c *conn) flush() {
@@ -214,7 +186,7 @@ func (c *conn) flush() {
 		if len(data) == 0 {
 			return
 		}
-		for data = data[c.writeSome(data):]; len(data) > 0; c.progress.Add(1) {
+		for data = data[c.socket.tryWrite(data):]; len(data) > 0; c.progress.Add(1) {
 			n, err := c.socket.Write(data[:min(len(data), hintBacklog)])
 			if err != nil {
 				return // the reader meets the same end, after what is left to read
@@ -241,24 +213,6 @@ func (c *conn) drainAndClose() {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(grace))
 	c.flusher.Wait()
 	c.close()
-}
-
-// trust returns the pid of the other end, if its user may use the socket at path.
-func (c *conn) trust(path string) (pid int, err error) {
-	var uid int
-	var credErr error
-	if err := c.raw.Control(func(fd uintptr) { uid, pid, credErr = credentials(int(fd)) }); err != nil || credErr != nil {
-		return 0, errors.Join(err, credErr)
-	}
-	if uid == 0 || uid == os.Geteuid() {
-		return pid, nil
-	}
-	if dir, err := os.Stat(filepath.Dir(path)); err == nil {
-		if owner, _ := system.Owner(dir); uid == owner {
-			return pid, nil
-		}
-	}
-	return 0, fmt.Errorf("%w: the other end of %s runs as user %d", ErrRefused, path, uid)
 }
 
 func (c *conn) sendHello(config Config) error {

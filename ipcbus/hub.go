@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wire"
 )
 
@@ -23,8 +22,7 @@ const (
 // Hub is the node that the others connect to.
 type Hub struct {
 	path     string
-	socket   system.FileID
-	listener *net.UnixListener
+	listener listener
 	config   Config
 	running  sync.WaitGroup
 
@@ -50,22 +48,14 @@ type seat struct {
 // is there: the caller must know that the path is its to take, say by a lock.
 // Peers that dial wait until Start.
 func Listen(path string, config Config) (*Hub, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
-	}
 	listener, err := listen(path)
 	if err != nil {
 		return nil, err
 	}
-	listener.SetUnlinkOnClose(false) // by then the path may be a successor's
-	socket, err := system.Identify(path)
-	if err = cmp.Or(err, system.ChownLikeParent(path)); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
 	config.Self.PID = os.Getpid()
 	self := &seat{info: config.Self, topics: map[string]struct{}{}}
 	return &Hub{
-		path: path, socket: socket, listener: listener, config: config, self: self,
+		path: path, listener: listener, config: config, self: self,
 		conns:       map[*conn]struct{}{},
 		seats:       map[string]*seat{config.Self.ID: self},
 		subscribers: map[string]map[*seat]struct{}{},
@@ -76,7 +66,7 @@ func Listen(path string, config Config) (*Hub, error) {
 func (h *Hub) Start() {
 	h.running.Go(func() {
 		for {
-			socket, err := h.listener.AcceptUnix()
+			socket, err := h.listener.accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
@@ -84,15 +74,13 @@ func (h *Hub) Start() {
 				time.Sleep(acceptRetry)
 				continue
 			}
-			if c, err := newConn(socket, hubBacklog); err == nil {
-				h.running.Go(func() { h.serve(c) })
-			}
+			h.running.Go(func() { h.serve(newConn(socket, hubBacklog)) })
 		}
 	})
 }
 
 // Reachable reports whether the path still leads to the hub's socket.
-func (h *Hub) Reachable() bool { return h.socket.At(h.path) }
+func (h *Hub) Reachable() bool { return h.listener.reachable() }
 
 func (h *Hub) serve(c *conn) {
 	defer c.close()
@@ -124,7 +112,7 @@ func (h *Hub) serve(c *conn) {
 
 func (h *Hub) admit(c *conn) *seat {
 	_ = c.socket.SetReadDeadline(time.Now().Add(handshakeTimeout))
-	pid, err := c.trust(h.path)
+	pid, err := c.socket.authenticate(h.path)
 	if err != nil {
 		return nil
 	}
@@ -315,11 +303,7 @@ func (h *Hub) Close() error {
 		return nil
 	}
 	h.closed = true
-	var err error
-	if h.Reachable() {
-		err = unlink(h.path)
-	}
-	err = errors.Join(err, h.listener.Close())
+	err := h.listener.close()
 	for c := range h.conns {
 		h.running.Go(c.drainAndClose)
 	}

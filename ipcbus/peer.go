@@ -28,10 +28,7 @@ func Dial(ctx context.Context, path string, config Config) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := newConn(socket, peerBacklog)
-	if err != nil {
-		return nil, err
-	}
+	c := newConn(socket, peerBacklog)
 	p := &Peer{conn: c, done: make(chan struct{})}
 	stop := context.AfterFunc(ctx, c.close)
 	err = p.shakeHands(path, config)
@@ -51,7 +48,7 @@ func (p *Peer) shakeHands(path string, config Config) error {
 		return errors.New("a peer needs an id")
 	}
 	config.Self.PID = os.Getpid()
-	pid, err := p.conn.trust(path)
+	pid, err := p.conn.socket.authenticate(path)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/gofrs/flock"
 
@@ -146,7 +145,7 @@ func adopt(file *flock.Flock) *Lock {
 }
 
 func (m *Manager) open(name string) *flock.Flock {
-	return flock.New(m.path(name), flock.SetFlag(os.O_CREATE|os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK), flock.SetPermissions(0o644))
+	return flock.New(m.path(name), flock.SetFlag(openFlags), flock.SetPermissions(0o644))
 }
 
 func (m *Manager) makeDir() error {

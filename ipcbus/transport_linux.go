@@ -26,10 +26,10 @@ func viaShortAddress[T any](path string, use func(address string) (T, error)) (T
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }
 
-func listen(path string) (*net.UnixListener, error) { return viaShortAddress(path, listenAt) }
+func bind(path string) (*net.UnixListener, error) { return viaShortAddress(path, bindAt) }
 
-func dial(ctx context.Context, path string) (*net.UnixConn, error) {
-	return viaShortAddress(path, func(address string) (*net.UnixConn, error) { return dialAt(ctx, address) })
+func connect(ctx context.Context, path string) (*net.UnixConn, error) {
+	return viaShortAddress(path, func(address string) (*net.UnixConn, error) { return connectAt(ctx, address) })
 }
 
 func unlink(path string) error { return os.Remove(path) }

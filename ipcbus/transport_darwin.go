@@ -12,10 +12,11 @@ import (
 	"github.com/hostd/hostd/internal/system"
 )
 
-// listen binds a long path in a private directory, and leaves a link to it.
-func listen(path string) (*net.UnixListener, error) {
+// bind puts the socket of a long path in a private directory, and leaves a
+// symbolic link to it at path.
+func bind(path string) (*net.UnixListener, error) {
 	if len(path) <= maxAddress {
-		return listenAt(path)
+		return bindAt(path)
 	}
 	home, err := os.Stat(filepath.Dir(path))
 	if err != nil {
@@ -26,7 +27,7 @@ func listen(path string) (*net.UnixListener, error) {
 		return nil, err
 	}
 	address := filepath.Join(dir, "socket")
-	listener, err := listenAt(address)
+	listener, err := bindAt(address)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
@@ -39,14 +40,14 @@ func listen(path string) (*net.UnixListener, error) {
 	return listener, nil
 }
 
-func dial(ctx context.Context, path string) (*net.UnixConn, error) {
+func connect(ctx context.Context, path string) (*net.UnixConn, error) {
 	if len(path) > maxAddress {
 		var err error
 		if path, err = os.Readlink(path); err != nil {
 			return nil, err
 		}
 	}
-	return dialAt(ctx, path)
+	return connectAt(ctx, path)
 }
 
 func unlink(path string) error {

@@ -1,0 +1,26 @@
+//go:build unix
+
+package hostdtest
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// passPipes has the child inherit its ends of the two pipes.
+func passPipes(cmd *exec.Cmd, requests, responses *os.File) {
+	cmd.ExtraFiles = []*os.File{requests, responses}
+}
+
+// inheritedPipes returns, in the child, what passPipes was given. The child's
+// own children do not inherit them, or the parent would not see them close.
+func inheritedPipes() (requests, responses *os.File) {
+	const requestsFD, responsesFD = 3, 4 // ExtraFiles follow standard error
+	syscall.CloseOnExec(requestsFD)
+	syscall.CloseOnExec(responsesFD)
+	return os.NewFile(requestsFD, "requests"), os.NewFile(responsesFD, "responses")
+}
+
+func suspend(p *os.Process) error { return p.Signal(syscall.SIGSTOP) }
+func resume(p *os.Process) error  { return p.Signal(syscall.SIGCONT) }
