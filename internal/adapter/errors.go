@@ -3,12 +3,11 @@ package adapter
 import (
 	"errors"
 	"path/filepath"
-	"syscall"
 
 	"github.com/mattn/go-sqlite3"
-	"golang.org/x/sys/unix"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
 )
 
 func sqliteCode(err error) sqlite3.ErrNo {
@@ -32,14 +31,14 @@ func (f *File) Explain(err error) *protocol.Error {
 	switch {
 	case e.Code == sqlite3.ErrNotADB:
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
-	case e.Code == sqlite3.ErrFull, e.SystemErrno == syscall.ENOSPC, e.SystemErrno == syscall.EDQUOT:
+	case e.Code == sqlite3.ErrFull, system.DiskFull(e.SystemErrno):
 		return protocol.Errorf(protocol.Failed, "the disk that holds %s is full: free some space and try again", f.path)
 	case e.Code == sqlite3.ErrConstraint: // a deferred one, at COMMIT
 		return protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
 	case e.Code == sqlite3.ErrCorrupt:
 		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
 	case e.Code == sqlite3.ErrReadonly, e.Code == sqlite3.ErrCantOpen:
-		if dir := filepath.Dir(f.path); unix.Access(dir, unix.W_OK) != nil {
+		if dir := filepath.Dir(f.path); !system.Writable(dir) {
 			return readOnlyDirectory(dir)
 		}
 		return protocol.Errorf(protocol.Failed, "%s cannot be opened or written (%w): check its permissions, and those of its -wal and -shm files", f.path, err)

@@ -5,9 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
@@ -31,7 +28,7 @@ func Resolve(path string) (string, error) {
 	for range maxLinks {
 		given, name := filepath.Split(path)
 		dir, err := filepath.EvalSymlinks(given)
-		if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		if system.Missing(err) {
 			return "", protocol.Errorf(protocol.NotFound, "the directory %s does not exist: create it, or check the path", filepath.Clean(given))
 		} else if err != nil {
 			return "", err
@@ -91,7 +88,7 @@ func (f *File) Empty() bool {
 
 // CheckWritable refuses a directory in which no database can be created.
 func (f *File) CheckWritable() error {
-	if dir := filepath.Dir(f.path); unix.Access(dir, unix.W_OK) != nil {
+	if dir := filepath.Dir(f.path); !system.Writable(dir) {
 		return readOnlyDirectory(dir)
 	}
 	return nil

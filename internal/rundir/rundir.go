@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/lockmgr"
@@ -105,7 +104,7 @@ func (d *Dir) OpenFile(path string, flag int) (*os.File, error) {
 	if err := d.Ensure(); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(path, flag|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644) // the directory keeps others out
+	file, err := system.OpenFile(path, flag|os.O_CREATE, 0o644) // the directory keeps others out
 	if err == nil {
 		_ = system.ChownLikeParent(path) // it is of use to this process either way
 	}
@@ -115,10 +114,9 @@ func (d *Dir) OpenFile(path string, flag int) (*os.File, error) {
 // Mark wakes those who watch the directory. If it cannot, their poll will.
 func (d *Dir) Mark() {
 	path := filepath.Join(d.Path, "marker")
-	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err == nil {
-		_, _ = syscall.Write(fd, []byte{'\n'})
-		_ = syscall.Close(fd)
+	if file, err := system.OpenFile(path, os.O_WRONLY, 0); err == nil {
+		_, _ = file.WriteString("\n")
+		_ = file.Close()
 		return
 	}
 	if d.Check() == nil {

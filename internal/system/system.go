@@ -1,14 +1,16 @@
-// Package system holds what hostd needs to know of Linux and macOS: who holds
-// a lock, whether a process is stopped, and what a filesystem is.
+// Package system is what hostd needs from the operating system beyond package
+// os: who holds a lock, whether a process is stopped, which file a path leads
+// to, and what a filesystem is.
+//
+// Each system has its own files, named for it. What they report about other
+// processes is for messages and for giving up sooner: it may be out of date or
+// hidden from this user, so no safety may rest on it.
 package system
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 )
 
 // Process describes a running process as far as this user can see it.
@@ -33,28 +35,10 @@ func (p Process) String() string {
 // FileID tells one file from another that later takes its path.
 type FileID struct{ Device, Inode uint64 }
 
-// identifyByStat is Identify on any system.
-func identifyByStat(path string) (FileID, error) {
-	var st syscall.Stat_t
-	if err := syscall.Stat(path, &st); err != nil {
-		return FileID{}, &fs.PathError{Op: "stat", Path: path, Err: err}
-	}
-	return FileID{uint64(st.Dev), st.Ino}, nil //nolint:unconvert // Dev is narrower on macOS
-}
-
 // At reports whether path still leads to the file.
 func (id FileID) At(path string) bool {
 	now, err := Identify(path)
 	return err == nil && now == id
-}
-
-// Owner returns the user and group that own a file.
-func Owner(info fs.FileInfo) (uid, gid int) {
-	st, ok := info.Sys().(*syscall.Stat_t)
-	if !ok {
-		return os.Geteuid(), os.Getegid()
-	}
-	return int(st.Uid), int(st.Gid)
 }
 
 // ChownLikeParent gives path to the owner of its directory if this process is root,
@@ -71,12 +55,6 @@ func ChownLikeParent(path string) error {
 		return os.Lchown(path, uid, gid)
 	}
 	return nil
-}
-
-// Forbidden reports whether err is a sandbox's or the permissions' refusal.
-func Forbidden(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) ||
-		errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EROFS)
 }
 
 // Mount describes the filesystem under a path.

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 )
@@ -17,6 +19,11 @@ import (
 // also tries SQLite's lock, in case the flock's holder is stopped between
 // transactions.
 const flockPatience = 250 * time.Millisecond
+
+func newFairLock(dir *rundir.Dir) *system.FairLock {
+	open := func(path string) (*os.File, error) { return dir.OpenFile(path, os.O_RDONLY) }
+	return system.NewFairLock(filepath.Join(dir.LocksPath(), "writer.lock"), filepath.Join(dir.LocksPath(), "writer-gate.lock"), open)
+}
 
 // lock takes the writer lock and calls start, which takes SQLite's, until that
 // is not busy. If it succeeds, the caller must unlock.
@@ -38,9 +45,9 @@ func (w *Writer) lock(ctx context.Context, start func() error) error {
 func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 	var granted <-chan struct{}
 	var pause time.Duration
-	if !w.flock.try() {
+	if !w.flock.Try() {
 		var since time.Time
-		granted, since = w.flock.request()
+		granted, since = w.flock.Request()
 		pause = flockPatience - time.Since(since)
 	}
 	for retry := 100 * time.Microsecond; ; pause, retry = retry, min(2*retry, 10*time.Millisecond) {
@@ -50,7 +57,7 @@ func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 				granted = nil
 			case <-time.After(pause):
 			case released := <-w.holds:
-				w.flock.release()
+				w.flock.Release()
 				select {
 				case <-released:
 					return w.queueFor(ctx, start)
@@ -78,7 +85,7 @@ func (w *Writer) tryLock(start func() error) bool {
 	default:
 		return false
 	}
-	if w.flock.try() && start() == nil {
+	if w.flock.Try() && start() == nil {
 		return true
 	}
 	w.unlock()
@@ -89,7 +96,7 @@ func (w *Writer) unlock() {
 	if o := w.opener.Swap(nil); o != nil {
 		close(o.ended)
 	}
-	w.flock.release()
+	w.flock.Release()
 	<-w.mutex
 }
 
@@ -112,7 +119,7 @@ func (w *Writer) Timeout() *protocol.Error {
 func (w *Writer) Blame() string {
 	holders := w.file.Blockers()
 	if len(holders) == 0 {
-		holders = system.Holders(LockPath(w.flock.dir))
+		holders = w.flock.Holders()
 	}
 	if len(holders) == 0 {
 		return ""

@@ -17,6 +17,7 @@ import (
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/system"
 )
 
 // Job is a request, and on whose strength it is committed.
@@ -49,11 +50,12 @@ type Config struct {
 // Writer is one member's way to write. It is safe for concurrent use.
 type Writer struct {
 	file   *adapter.File
+	dir    *rundir.Dir
 	config Config
 
 	// mutex is the writer lock within the member. It guards flock and conns.
 	mutex         chan struct{}
-	flock         fileLock
+	flock         *system.FairLock
 	conn, sqlConn *adapter.Conn
 	wake, closed  chan struct{}
 	running       sync.WaitGroup
@@ -78,7 +80,7 @@ type Writer struct {
 // New starts a writer. It opens nothing until it has work.
 func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 	w := &Writer{
-		file: file, config: config, flock: fileLock{dir: dir},
+		file: file, config: config, dir: dir, flock: newFairLock(dir),
 		mutex: make(chan struct{}, 1), wake: make(chan struct{}, 1), closed: make(chan struct{}), holds: make(chan chan struct{}),
 	}
 	w.running.Go(w.run)
@@ -273,5 +275,5 @@ func (w *Writer) Close() {
 	if w.expiry != nil {
 		w.expiry.Stop()
 	}
-	w.flock.close()
+	w.flock.Close()
 }

@@ -5,10 +5,10 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/system"
 )
 
 // Trace tells the writes of outside SQLite clients from hostd's own, which
@@ -23,7 +23,7 @@ type Trace struct {
 	Outside int64
 }
 
-func (w *Writer) tracePath() string { return filepath.Join(w.flock.dir.LocksPath(), "trace") }
+func (w *Writer) tracePath() string { return filepath.Join(w.dir.LocksPath(), "trace") }
 
 // Trace returns the stored trace, and the WAL's length now.
 func (w *Writer) Trace() (trace Trace, frames int64) {
@@ -51,9 +51,9 @@ func (w *Writer) finish(tx *adapter.Tx) ([]protocol.Entry, error) {
 	}
 	entries, err := tx.Commit()
 	trace.Frames = w.walFrames()
-	file, openErr := os.OpenFile(w.tracePath(), os.O_WRONLY|syscall.O_NOFOLLOW, 0)
+	file, openErr := system.OpenFile(w.tracePath(), os.O_WRONLY, 0)
 	if openErr != nil {
-		file, openErr = w.flock.dir.OpenFile(w.tracePath(), os.O_WRONLY)
+		file, openErr = w.dir.OpenFile(w.tracePath(), os.O_WRONLY)
 	}
 	if openErr == nil {
 		_ = binary.Write(file, binary.BigEndian, trace)
