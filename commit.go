@@ -68,7 +68,7 @@ func newRequest(ops []Op, options []CommitOption) (*protocol.Request, error) {
 func (db *DB) request(ctx context.Context, ops []Op, options []CommitOption) (*protocol.Request, error) {
 	request, err := newRequest(ops, options)
 	if err == nil {
-		request.Fences = db.fences(ctx)
+		request.Fences = db.member.Writer.Fences(ctx)
 		db.schemas.attach(request)
 	}
 	return request, err

@@ -2,10 +2,10 @@ package hostd
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/writer"
 )
 
 // ErrFenced is the conflict of a commit made in a term that has ended, and the
@@ -36,7 +36,7 @@ func (db *DB) Lead(ctx context.Context, role string, job func(ctx context.Contex
 // hold is Lead for a role of any kind, by its stored name.
 func (db *DB) hold(ctx context.Context, role string, job func(ctx context.Context, term int64) error) error {
 	return db.member.Hold(ctx, role, func(ctx context.Context, term int64) error {
-		return job(withFence(ctx, db.Path(), protocol.Fence{Role: role, Term: term}), term)
+		return job(writer.WithFence(ctx, db.Path(), protocol.Fence{Role: role, Term: term}), term)
 	})
 }
 
@@ -47,19 +47,5 @@ func WithFence(ctx context.Context, path, role string, term int64) context.Conte
 	if resolved, err := adapter.Resolve(path); err == nil { // else no DB can have it open
 		path = resolved
 	}
-	return withFence(ctx, path, protocol.Fence{Role: jobRole + role, Term: term})
-}
-
-// fencesOf is the context key of the fences on the database at a path.
-type fencesOf string
-
-func withFence(ctx context.Context, path string, fence protocol.Fence) context.Context {
-	outer, _ := ctx.Value(fencesOf(path)).([]protocol.Fence)
-	return context.WithValue(ctx, fencesOf(path), append(slices.Clip(outer), fence))
-}
-
-// fences returns the terms that a write made with ctx must check.
-func (db *DB) fences(ctx context.Context) []protocol.Fence {
-	fences, _ := ctx.Value(fencesOf(db.Path())).([]protocol.Fence)
-	return fences
+	return writer.WithFence(ctx, path, protocol.Fence{Role: jobRole + role, Term: term})
 }

@@ -58,11 +58,6 @@ func (c *Collection[T]) Migrate(ctx context.Context, version int64, migration Mi
 }
 
 func (c *Collection[T]) migrate(ctx context.Context, tx *adapter.Tx, from, to int64, migration Migration) error {
-	for _, fence := range c.db.fences(ctx) {
-		if err := tx.CheckFence(fence); err != nil {
-			return err
-		}
-	}
 	var ops []Op
 	hasRows, err := tx.HasRows(c.name)
 	switch {

@@ -66,6 +66,7 @@ func (f *Feed) Commit(ctx context.Context, ops ...Op) error {
 	o := f.owner
 	request, err := o.db.request(o.ctx, ops, nil)
 	if err == nil {
+		request.AddFences(o.db.member.Writer.Fences(ctx))
 		request.RequireSchema(o.collection, o.schema)
 		request.Epochs = map[string]int64{o.collection: f.epoch.Load()}
 		_, err = o.db.member.Commit(o.ctx, request)

@@ -158,14 +158,7 @@ func (db *DB) updateSync(ctx context.Context, change func(*adapter.Tx) error) er
 	if db.member.Stance() == leader.Reading {
 		return protocol.Errorf(protocol.Invalid, "the database was opened read-only")
 	}
-	err := db.member.Writer.Update(ctx, func(tx *adapter.Tx) error {
-		for _, fence := range db.fences(ctx) {
-			if err := tx.CheckFence(fence); err != nil {
-				return err
-			}
-		}
-		return change(tx)
-	})
+	err := db.member.Writer.Update(ctx, change)
 	if err == nil {
 		db.announceSync()
 	}
@@ -179,12 +172,11 @@ func (db *DB) runSync(ctx context.Context, config SyncConfig) error {
 	defer db.announceSync()
 	role := syncRolePrefix + config.Scope
 	return protocol.Typed(db.hold(ctx, role, func(ctx context.Context, term int64) error {
-		fence := protocol.Fence{Role: role, Term: term}
 		changed, stop := db.syncNews()
 		defer stop()
 		engine := replica.Engine{
 			Upstream: config.Upstream, Limits: config.limits(), Changed: changed, Log: db.logger,
-			Store: &replica.Store{Name: config.Scope, File: db.member.File, Writer: db.member.Writer, Fence: fence, Announce: db.announceSync},
+			Store: &replica.Store{Name: config.Scope, File: db.member.File, Writer: db.member.Writer, Term: term, Announce: db.announceSync},
 		}
 		return engine.Run(ctx)
 	}))

@@ -42,13 +42,8 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 
 // applyWhole leaves no trace of a request that it rejects.
 func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, error) {
-	for _, fence := range r.Fences {
-		if crash.Without(crash.TermCheck) {
-			break
-		}
-		if err := tx.CheckFence(fence); err != nil {
-			return "", err
-		}
+	if err := tx.CheckFences(r.Fences...); err != nil {
+		return "", err
 	}
 	if err := tx.checkSchemas(r.Schemas); err != nil {
 		return "", err

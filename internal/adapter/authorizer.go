@@ -16,6 +16,8 @@ type access struct {
 	reads, writes []string
 	// control is BEGIN, COMMIT or ROLLBACK for a statement that does just that.
 	control string
+	// pragma is the name of the last PRAGMA, in lower case.
+	pragma string
 	// denied says why the statement was refused.
 	denied string
 }
@@ -75,7 +77,8 @@ func (u *userSQL) authorize(action int, first, second, database string) int {
 			return deny(confined)
 		}
 	case sqlite3.SQLITE_PRAGMA:
-		switch pragma, value := strings.ToLower(first), strings.ToLower(second); {
+		a.pragma = strings.ToLower(first)
+		switch pragma, value := a.pragma, strings.ToLower(second); {
 		case u.confined && !onlyAsks(pragma, value):
 			return deny(confined)
 		case value == "":

@@ -92,7 +92,7 @@ func (f *File) renew(ctx context.Context) (version int64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	if err := c.script(ctx, `PRAGMA journal_mode = DELETE; UPDATE hostd_info SET identity = ?;
+	if err := c.Script(ctx, `PRAGMA journal_mode = DELETE; UPDATE hostd_info SET identity = ?;
 		UPDATE hostd_terms SET term = term + 1, member = '', pid = 0`, newIdentity()); err != nil {
 		return 0, err
 	}

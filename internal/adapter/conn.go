@@ -19,7 +19,7 @@ type Conn struct {
 	// synchronous is the durability that the connection is set to.
 	synchronous string
 	// known is where the last transaction left things, if that is known.
-	known *outset
+	known *baseline
 
 	mu         sync.Mutex // keeps Close apart from calls into the driver
 	db         *sqlite3.SQLiteConn
@@ -128,8 +128,8 @@ func (c *Conn) quick(size int, query string, args ...driver.Value) error {
 	return rows.Close()
 }
 
-// script runs statements that are not worth keeping.
-func (c *Conn) script(ctx context.Context, statements string, args ...driver.Value) error {
+// Script runs statements that are not worth keeping.
+func (c *Conn) Script(ctx context.Context, statements string, args ...driver.Value) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {

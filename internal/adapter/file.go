@@ -101,7 +101,7 @@ func (f *File) Connect() (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)); err != nil {
+	if err := c.Script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil

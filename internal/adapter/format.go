@@ -140,7 +140,7 @@ func (f *File) Create() (err error) {
 	defer func() { err = errors.Join(err, c.Close()) }()
 	// A commit writes whole pages for rows of a few hundred bytes, so small pages
 	// leave less to sync. This does nothing to a file that has any.
-	if err := c.script(context.Background(), `PRAGMA page_size = 1024`); err != nil {
+	if err := c.Script(context.Background(), `PRAGMA page_size = 1024`); err != nil {
 		return err
 	}
 	if encoding, err := c.row(`PRAGMA encoding`); err != nil {
@@ -160,7 +160,7 @@ func (f *File) Create() (err error) {
 		return err
 	}
 	s := DefaultSettings
-	return c.script(context.Background(), schema+syncSchema+`INSERT INTO hostd_info VALUES(?, ?, ?, ?, ?, ?); COMMIT`,
+	return c.Script(context.Background(), schema+syncSchema+`INSERT INTO hostd_info VALUES(?, ?, ?, ?, ?, ?); COMMIT`,
 		int64(Format), newIdentity(), s.Synchronous, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds())
 }
 

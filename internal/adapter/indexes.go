@@ -41,7 +41,7 @@ func (tx *Tx) addIndex(op *protocol.Op) error {
 	if err != nil {
 		return err
 	}
-	err = tx.script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))
+	err = tx.Script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))
 	if sqliteCode(err) == sqlite3.ErrConstraint {
 		return protocol.Coded(protocol.Conflict, protocol.CodeUnique,
 			"%q cannot have the index %s: some of its rows are equal in those fields; order by them to see which", op.Collection, index)
@@ -61,7 +61,7 @@ func (tx *Tx) dropIndex(op *protocol.Op) error {
 	} else if n == 0 {
 		return protocol.Errorf(protocol.NotFound, "%q has no index %s", op.Collection, index)
 	}
-	return tx.script(context.Background(), strings.Join(index.DropSQL(op.Collection), ";"))
+	return tx.Script(context.Background(), strings.Join(index.DropSQL(op.Collection), ";"))
 }
 
 // uniqueConflict describes the refusal of a document by a unique index in the

@@ -2,11 +2,13 @@ package adapter
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/mattn/go-sqlite3"
 
@@ -39,7 +41,7 @@ func (f *File) ConnectSQL(hook Hook, confined bool) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = c.script(context.Background(), `PRAGMA foreign_keys = ON`); err == nil && hook != nil {
+	if err = c.Script(context.Background(), `PRAGMA foreign_keys = ON`); err == nil && hook != nil {
 		err = hook(c.db)
 	}
 	if err != nil {
@@ -159,6 +161,12 @@ func (s *Statement) Control() string {
 	return s.control
 }
 
+// SetsHeader reports whether the statement is a PRAGMA that stores a value of the
+// application's in the file's header. Unlike other pragmas it can run in a transaction.
+func (s *Statement) SetsHeader() bool {
+	return s.Verb == "PRAGMA" && slices.Contains([]string{"user_version", "application_id", "schema_version"}, s.pragma)
+}
+
 // Reads lists the tables that the statement reads, also through views.
 func (s *Statement) Reads() []string { return s.reads }
 
@@ -265,8 +273,8 @@ func (tx *Tx) noteTables() bool {
 
 // LogTables makes a commit of what users' statements wrote, if anything. The
 // returned function, called after Commit, puts last_insert_rowid() back.
-func (tx *Tx) LogTables(id string) (restore func(), err error) {
-	if !tx.noteTables() {
+func (tx *Tx) LogTables() (restore func(), err error) {
+	if tx.user == nil || !tx.noteTables() {
 		return func() {}, nil
 	}
 	last, err := tx.row(`SELECT last_insert_rowid()`)
@@ -276,7 +284,7 @@ func (tx *Tx) LogTables(id string) (restore func(), err error) {
 	return func() { // only an insert can set it
 		_ = tx.do(`CREATE TEMP TABLE IF NOT EXISTS hostd_rowid(one UNIQUE)`)
 		_ = tx.do(`REPLACE INTO temp.hostd_rowid(rowid, one) VALUES(?, 1)`, last[0])
-	}, tx.Log(id)
+	}, tx.Log("sql-" + strings.ToLower(rand.Text()[:16]))
 }
 
 // InTransaction is false after an error that rolled the whole transaction back.

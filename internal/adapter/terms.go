@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -52,16 +53,32 @@ func (tx *Tx) RaiseTerm(from int64, next Term) (bool, error) {
 	if err != nil || current.Number != from || next.Number <= from {
 		return false, err
 	}
+	if next.Role == LeaderRole {
+		tx.leaderTerm = next.Number
+	}
 	return true, tx.do(`INSERT OR REPLACE INTO hostd_terms VALUES(?, ?, ?, ?, ?, ?)`,
 		next.Role, next.Number, next.Member, int64(next.PID), time.Now().UnixMilli(), int64(next.Strikes))
 }
 
-// CheckFence refuses a term that has ended.
-func (tx *Tx) CheckFence(fence protocol.Fence) error {
-	current, err := tx.Term(fence.Role)
-	if err == nil && current.Number != fence.Term {
-		return protocol.Coded(protocol.Conflict, protocol.CodeFenced,
-			"term %d of role %q has ended, and the role is now in term %d", fence.Term, fence.Role, current.Number)
+// CheckFences refuses a write on the strength of a term that has ended. It is
+// the one such check: requests, leaders and the writer's door all use it.
+func (tx *Tx) CheckFences(fences ...protocol.Fence) error {
+	if crash.Without(crash.TermCheck) {
+		return nil
 	}
-	return err
+	for _, fence := range fences {
+		current := tx.leaderTerm // each of a leader's jobs asks, so it is at hand
+		if fence.Role != LeaderRole {
+			term, err := tx.Term(fence.Role)
+			if err != nil {
+				return err
+			}
+			current = term.Number
+		}
+		if current != fence.Term {
+			return protocol.Coded(protocol.Conflict, protocol.CodeFenced,
+				"term %d of role %q has ended, and the role is now in term %d", fence.Term, fence.Role, current)
+		}
+	}
+	return nil
 }

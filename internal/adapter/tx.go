@@ -16,10 +16,8 @@ import (
 // commit, which takes the next version; one Tx can log many commits.
 type Tx struct {
 	*Conn
-	outset
-	// OnlyRequests is the caller's word that it does nothing but Apply requests
-	// without SQL. The next transaction can then start from what this one knows.
-	OnlyRequests bool
+	baseline
+	keepBaseline bool
 
 	// head is the log's end now.
 	head    position
@@ -32,21 +30,26 @@ type Tx struct {
 	collections map[string]collectionFacts
 }
 
-// outset is what a transaction knows when it begins.
-type outset struct {
-	// LeaderTerm is the stored term of the leadership.
-	LeaderTerm int64
-	// UserTables says that the file has other tables than hostd's.
-	UserTables bool
-
-	syncs    bool
-	settings Settings
-	start    position
+// baseline is what a transaction reads when it begins. A connection that alone
+// has written since can start from the last one's, and spare the query.
+type baseline struct {
+	leaderTerm int64
+	userTables bool
+	syncs      bool
+	settings   Settings
+	start      position
 	// unseen has, by sender, the seq from which its generated ids have no receipt.
 	unseen map[int64]int64
 	// dataVersion changes once another connection has written, and so outdates all this.
 	dataVersion int64
 }
+
+// KeepBaseline is the caller's word that it does nothing in the transaction but
+// Apply requests without SQL, which leave the baseline true.
+func (tx *Tx) KeepBaseline() { tx.keepBaseline = true }
+
+// HasUserTables reports whether the file had other tables than hostd's when the transaction began.
+func (tx *Tx) HasUserTables() bool { return tx.userTables }
 
 // position is a place in the log. bytes counts all that was ever logged.
 type position struct{ version, bytes int64 }
@@ -65,7 +68,7 @@ func (c *Conn) Begin() (*Tx, error) {
 		c.user.written = nil
 	}
 	tx := &Tx{Conn: c}
-	if err := tx.readHead(); err != nil {
+	if err := tx.readBaseline(); err != nil {
 		tx.Rollback()
 		return nil, err
 	}
@@ -75,7 +78,7 @@ func (c *Conn) Begin() (*Tx, error) {
 		if want == Normal {
 			pragma = `PRAGMA synchronous = NORMAL`
 		}
-		if err := c.script(context.Background(), pragma); err != nil {
+		if err := c.Script(context.Background(), pragma); err != nil {
 			return nil, err
 		}
 		c.synchronous = want
@@ -84,14 +87,14 @@ func (c *Conn) Begin() (*Tx, error) {
 	return tx, nil
 }
 
-func (tx *Tx) readHead() (err error) {
+func (tx *Tx) readBaseline() (err error) {
 	known := tx.known
 	tx.known = nil
 	if tx.dataVersion, err = tx.DataVersion(); err != nil {
 		return err
 	}
 	if known != nil && known.dataVersion == tx.dataVersion {
-		tx.outset, tx.head = *known, known.start
+		tx.baseline, tx.head = *known, known.start
 		return nil
 	}
 	r, err := tx.row(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
@@ -112,7 +115,7 @@ func (tx *Tx) readHead() (err error) {
 		return tx.file.Check()
 	}
 	tx.settings = Settings{r.text(2), r.int(3), r.int(4), time.Duration(r.int(5)) * time.Millisecond}
-	tx.LeaderTerm, tx.syncs, tx.UserTables = r.int(6), r.int(9) != 0, r.int(10) != 0
+	tx.leaderTerm, tx.syncs, tx.userTables = r.int(6), r.int(9) != 0, r.int(10) != 0
 	tx.start = position{r.int(7), r.int(8)}
 	tx.head = tx.start
 	return nil
@@ -172,8 +175,8 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	switch code := sqliteCode(err); {
 	case err == nil:
 		if err = tx.file.Check(); err == nil {
-			if tx.OnlyRequests {
-				next := tx.outset
+			if tx.keepBaseline {
+				next := tx.baseline
 				next.start, tx.known = tx.head, &next
 			}
 			return tx.entries, nil

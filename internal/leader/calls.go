@@ -22,7 +22,7 @@ const replyGrace = 250 * time.Millisecond
 
 // Commit sends a request and waits for its outcome.
 func (m *Member) Commit(ctx context.Context, r *protocol.Request) (protocol.Receipt, error) {
-	return m.send(ctx, r, m.Writer.Help).Wait()
+	return m.send(ctx, r, m.Writer.CommitInline).Wait()
 }
 
 // Send queues a request behind those sent before, and waits only for room in

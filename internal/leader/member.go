@@ -96,8 +96,8 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	m.feed.init()
 	m.queue.init()
 	m.Writer = writer.New(m.File, m.Dir, writer.Config{
-		Done:       m.committed,
-		ConnectSQL: func() (*adapter.Conn, error) { return m.File.ConnectSQL(config.Hook, true) },
+		Done: m.committed,
+		Hook: config.Hook,
 	})
 	if err := m.load(ctx); err != nil {
 		return nil, protocol.AsError(errors.Join(err, m.Close()))
@@ -126,7 +126,7 @@ func (m *Member) load(ctx context.Context) error {
 			return protocol.Errorf(protocol.NotFound, "%s has no hostd tables yet: the first write adds them", m.File.Path())
 		}
 		if err = m.File.CheckWritable(); err == nil {
-			err = m.Writer.Locked(ctx, m.File.Create)
+			err = m.Writer.Create(ctx)
 		}
 		if err == nil {
 			err = m.File.Load(ctx, true)
@@ -184,7 +184,7 @@ func (m *Member) Pause(ctx context.Context) (resume func(), err error) {
 		m.lifecycle.Unlock()
 		m.start()
 	}
-	release, err := m.Writer.Hold(ctx)
+	release, err := m.Writer.Pause(ctx)
 	if err != nil {
 		rejoin()
 		return nil, err

@@ -117,6 +117,15 @@ func (r *Request) RequireSchema(collection string, version int64) {
 	r.Schemas[collection] = version
 }
 
+// AddFences adds those of fences that the request lacks.
+func (r *Request) AddFences(fences []Fence) {
+	for _, fence := range fences {
+		if !slices.Contains(r.Fences, fence) {
+			r.Fences = append(slices.Clip(r.Fences), fence) // the list may be a context's
+		}
+	}
+}
+
 // HasSQL reports whether any op is a user's statement.
 func (r *Request) HasSQL() bool {
 	return slices.ContainsFunc(r.Ops, func(op Op) bool { return op.Kind == OpSQL })

@@ -135,7 +135,7 @@ func (e *Engine) report(ctx context.Context) error {
 	if now.State != before.State || now.Err != before.Err {
 		e.Log.Debug("sync", "scope", e.Store.Name, "state", now.State, "error", e.machine.err)
 	}
-	if err := e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Report(e.Store.Fence.Term, e.Upstream.String(), now) }); err != nil {
+	if err := e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Report(e.Store.Term, e.Upstream.String(), now) }); err != nil {
 		return err
 	}
 	e.reported = now

@@ -10,12 +10,13 @@ import (
 )
 
 // Store is the local file as the owner of a scope uses it. Each write checks
-// the owner's term, and that the scope has not been bound afresh.
+// that the scope has not been bound afresh.
 type Store struct {
 	Name   string
 	File   *adapter.File
 	Writer *writer.Writer
-	Fence  protocol.Fence
+	// Term is that of the owner, whose context fences each write.
+	Term int64
 	// Announce tells the members that the scope's status may have changed.
 	Announce func()
 
@@ -44,9 +45,6 @@ func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
 
 func (s *Store) update(ctx context.Context, change func(*adapter.ScopeTx) error) error {
 	err := s.Writer.Update(ctx, func(tx *adapter.Tx) error {
-		if err := tx.CheckFence(s.Fence); err != nil {
-			return err
-		}
 		scope, err := tx.OnScope(s.Name)
 		if err != nil {
 			return err

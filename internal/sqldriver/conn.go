@@ -5,10 +5,8 @@ package sqldriver
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"database/sql/driver"
 	"errors"
-	"strings"
 
 	"github.com/mattn/go-sqlite3"
 
@@ -57,7 +55,7 @@ type conn struct {
 	*Connector
 	db    *adapter.Conn
 	state state
-	turn  *writer.Turn // set while writing
+	tx    *writer.Tx // set while writing
 }
 
 // Begin implements driver.Conn.
@@ -79,12 +77,12 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	if err := c.beginWrite(ctx); err != nil {
 		return nil, err
 	}
-	c.turn.Interactive()
+	c.tx.Interactive()
 	return c, nil
 }
 
 func (c *conn) beginWrite(ctx context.Context) (err error) {
-	if c.turn, err = c.Writer.Begin(ctx, c.db); err == nil {
+	if c.tx, err = c.Writer.Begin(ctx, c.db); err == nil {
 		c.state = writing
 	}
 	return err
@@ -111,25 +109,17 @@ func (c *conn) Commit() error {
 		return c.Rollback()
 	}
 	defer func() { _ = c.Rollback() }()
-	restore, err := c.turn.Tx.LogTables("sql-" + strings.ToLower(rand.Text()[:16]))
-	if err != nil {
-		return err
-	}
-	defer restore()
-	if err = c.turn.Commit(); errors.Is(err, adapter.ErrUncertain) {
-		return protocol.Errorf(protocol.UnknownOutcome, "outcome unknown: %w", err)
-	}
-	return err
+	return c.tx.Commit()
 }
 
 // Rollback implements driver.Tx.
 func (c *conn) Rollback() (err error) {
-	if c.turn != nil {
-		c.turn.Rollback()
+	if c.tx != nil {
+		c.tx.Rollback()
 	} else if c.db.InTransaction() {
 		err = c.control("ROLLBACK")
 	}
-	c.state, c.turn = idle, nil
+	c.state, c.tx = idle, nil
 	return err
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/hostd/hostd/internal/sqltext"
 )
 
-// patiently waits out a busy file, and otherwise keeps the driver's own error.
-func (c *conn) patiently(ctx context.Context, try func() error) error {
+// whileBusy waits out a busy file, and otherwise keeps the driver's own error.
+func (c *conn) whileBusy(ctx context.Context, try func() error) error {
 	err := try()
 	if !adapter.Busy(err) {
 		return err
@@ -25,7 +25,7 @@ func (c *conn) patiently(ctx context.Context, try func() error) error {
 }
 
 func (c *conn) compile(ctx context.Context, text string) (s *adapter.Statement, err error) {
-	err = c.patiently(ctx, func() (err error) { s, err = c.db.Prepare(text); return err })
+	err = c.whileBusy(ctx, func() (err error) { s, err = c.db.Prepare(text); return err })
 	return s, err
 }
 
@@ -108,7 +108,7 @@ func (c *conn) QueryContext(ctx context.Context, text string, args []driver.Name
 	}
 	if s.ReadOnly && s.Control() == "" && s.Verb != "SAVEPOINT" && c.state != aborted {
 		rows := &streamed{conn: c, statement: s}
-		if err := c.patiently(ctx, func() (err error) { rows.Rows, err = s.Query(ctx, args); return err }); err != nil {
+		if err := c.whileBusy(ctx, func() (err error) { rows.Rows, err = s.Query(ctx, args); return err }); err != nil {
 			s.Release()
 			c.noticeRollback()
 			return nil, err
@@ -135,13 +135,19 @@ func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.Name
 		err = errAborted
 	case s.Verb == "SAVEPOINT" && c.state == idle:
 		err = protocol.Errorf(protocol.Invalid, "a SAVEPOINT needs an open transaction here: begin one first")
-	case s.ReadOnly || s.Verb == "EXPLAIN" || c.state == writing:
-		err = c.patiently(ctx, execute)
+	case s.ReadOnly || s.Verb == "EXPLAIN":
+		err = c.whileBusy(ctx, execute)
+		c.noticeRollback()
+	case c.state == writing:
+		// The transaction may have begun with a context that has no fence.
+		if err = c.tx.CheckFences(ctx); err == nil {
+			err = c.whileBusy(ctx, execute)
+		}
 		c.noticeRollback()
 	case c.state == reading || c.ReadOnly:
 		err = protocol.Errorf(protocol.Invalid, "the statement writes, and the transaction or the database is read-only")
-	case s.Verb == "VACUUM" || s.Verb == "PRAGMA": // some cannot run in a transaction
-		err = c.Writer.Locked(ctx, execute)
+	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
+		err = c.Writer.Maintain(ctx, execute)
 	default:
 		if err = c.beginWrite(ctx); err != nil {
 			break

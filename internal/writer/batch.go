@@ -11,9 +11,65 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
+// Wake has the queue committed by the writer's goroutine.
+func (w *Writer) Wake() { w.wake.Notify() }
+
+// CommitInline commits one batch on the caller's goroutine if that needs no waiting,
+// which spares a lone writer two goroutine switches. Otherwise it is Wake.
+func (w *Writer) CommitInline() {
+	if next, ok := w.peek(); ok && !next.Request.HasSQL() && w.batch.TryLock() {
+		var tx *adapter.Tx
+		if w.tryLock(func() (err error) { tx, err = w.begin(false); return err }) {
+			w.commit(tx, false)
+		}
+		w.batch.Unlock()
+	}
+	if _, more := w.peek(); more {
+		w.Wake()
+	}
+}
+
+func (w *Writer) run() {
+	for {
+		select {
+		case <-w.closed:
+			return
+		case <-w.wake:
+		}
+		for w.step() {
+		}
+	}
+}
+
+// step commits one batch, or fails one job, and reports whether there was any.
+func (w *Writer) step() bool {
+	w.batch.Lock()
+	defer w.batch.Unlock()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	w.mu.Lock()
+	if len(w.queue) == 0 {
+		w.mu.Unlock()
+		return false
+	}
+	sql := w.queue[0].Request.HasSQL()
+	w.stopWaiting = cancel
+	w.mu.Unlock()
+
+	crash.At(crash.BeforeBegin)
+	var tx *adapter.Tx
+	err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err })
+	if err == nil {
+		w.commit(tx, sql)
+	} else if ctx.Err() == nil {
+		w.answer(failAll(w.take(sql), protocol.AsError(err)), nil)
+	}
+	return true
+}
+
 // commit applies the next jobs in tx, unlocks, and answers them.
 func (w *Writer) commit(tx *adapter.Tx, sql bool) {
-	jobs := w.take(sql, maxBatch)
+	jobs := w.take(sql)
 	answers, entries, err := w.attempt(tx, jobs, sql)
 	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
 		answers, entries = w.oneByOne(jobs)
@@ -24,17 +80,19 @@ func (w *Writer) commit(tx *adapter.Tx, sql bool) {
 	w.answer(answers, entries)
 }
 
-// attempt ends tx, whatever it returns.
+// attempt applies jobs and commits them. It ends tx, whatever it returns.
 func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []protocol.Entry, error) {
 	defer tx.Rollback()
-	tx.OnlyRequests = !sql
+	if !sql {
+		tx.KeepBaseline()
+	}
 	answers := make([]Answer, len(jobs))
 	now := time.Now().UnixNano()
 	for i, job := range jobs {
 		answers[i].Job = job
 		var err error
 		switch {
-		case job.Term != 0 && job.Term != tx.LeaderTerm && !crash.Without(crash.TermCheck):
+		case job.Term != 0 && tx.CheckFences(protocol.Fence{Role: adapter.LeaderRole, Term: job.Term}) != nil:
 			answers[i].Stale = true
 		case job.Request.Deadline <= now:
 			answers[i] = refuseUnread(job, protocol.Errorf(protocol.Timeout, "the deadline passed"))
@@ -82,6 +140,7 @@ func (w *Writer) oneByOne(jobs []Job) (answers []Answer, entries []protocol.Entr
 	return answers, entries
 }
 
+// failed answers the jobs of a transaction that did not commit, or may not have.
 func (w *Writer) failed(jobs []Job, err error) []Answer {
 	if errors.Is(err, context.Canceled) && jobs[0].Term != 0 {
 		return []Answer{{Job: jobs[0], Stale: true}} // its sender takes it to the next leader
@@ -117,32 +176,27 @@ func failAll(jobs []Job, err *protocol.Error) []Answer {
 	return answers
 }
 
-// expireBy makes sure that expire runs no later than deadline. It is called
-// with w.mu held.
-func (w *Writer) expireBy(deadline int64) {
-	if w.expiresAt != 0 && w.expiresAt <= deadline {
-		return
-	}
-	w.expiresAt = deadline
-	if wait := time.Until(time.Unix(0, deadline)); w.expiry == nil {
-		w.expiry = time.AfterFunc(wait, w.expire)
-	} else {
-		w.expiry.Reset(wait)
-	}
-}
+// largeBatch is the size from which answering a batch takes long enough to be
+// worth doing beside the next.
+const largeBatch = 48
 
-// expire answers the jobs whose deadline passed in the queue, so that their
-// senders know that nothing was written, and who is to blame.
-func (w *Writer) expire() {
-	now := time.Now().UnixNano()
+// answer ends the batch under way. Batches are answered in their order.
+func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
+	w.answering.Lock()
 	w.mu.Lock()
-	late := w.remove(func(job Job) bool { return job.Request.Deadline <= now })
-	w.expiresAt = 0
-	for _, job := range w.queue {
-		w.expireBy(job.Request.Deadline)
-	}
+	w.beingAnswered, w.underWay, w.interrupt = w.underWay, nil, nil
 	w.mu.Unlock()
-	if len(late) > 0 {
-		w.config.Done(failAll(late, w.Timeout()), nil)
+	report := func() {
+		defer w.answering.Unlock()
+		w.config.Done(answers, entries)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.beingAnswered = nil
+		w.answered.Notify()
+	}
+	if len(answers) < largeBatch {
+		report()
+	} else {
+		go report()
 	}
 }

@@ -20,6 +20,10 @@ import (
 // transactions.
 const flockPatience = 250 * time.Millisecond
 
+// busyBackoff paces the tries for SQLite's lock, for which there is no queue.
+// It is busy only when an outside client writes, or a flock was passed over.
+var busyBackoff = wait.Backoff{First: 100 * time.Microsecond, Max: 10 * time.Millisecond}
+
 func newFairLock(dir *rundir.Dir) *system.FairLock {
 	open := func(path string) (*os.File, error) { return dir.OpenFile(path, os.O_RDONLY) }
 	return system.NewFairLock(filepath.Join(dir.LocksPath(), "writer.lock"), filepath.Join(dir.LocksPath(), "writer-gate.lock"), open)
@@ -42,6 +46,7 @@ func (w *Writer) lock(ctx context.Context, start func() error) error {
 	return err
 }
 
+// queueFor is the part of lock that waits for other processes.
 func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 	var granted <-chan struct{}
 	var pause time.Duration
@@ -50,16 +55,16 @@ func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 		granted, since = w.flock.Request()
 		pause = flockPatience - time.Since(since)
 	}
-	for retry := 100 * time.Microsecond; ; pause, retry = retry, min(2*retry, 10*time.Millisecond) {
+	for retry := 0; ; pause, retry = busyBackoff.Delay(retry), retry+1 {
 		if pause > 0 {
 			select {
 			case <-granted:
 				granted = nil
 			case <-time.After(pause):
-			case released := <-w.holds:
+			case resumed := <-w.pauses: // a stopped process must not be handed the lock
 				w.flock.Release()
 				select {
-				case <-released:
+				case <-resumed:
 					return w.queueFor(ctx, start)
 				case <-w.closed:
 					return protocol.Closed()
@@ -102,13 +107,13 @@ func (w *Writer) unlock() {
 
 func (w *Writer) gaveUp(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return w.Timeout()
+		return w.timeout()
 	}
 	return protocol.AsError(err)
 }
 
-// Timeout is the error of a write whose deadline passed before it began.
-func (w *Writer) Timeout() *protocol.Error {
+// timeout is the error of a write whose deadline passed before it began.
+func (w *Writer) timeout() *protocol.Error {
 	if blame := w.Blame(); blame != "" {
 		return protocol.Errorf(protocol.Timeout, "the deadline passed while %s", blame)
 	}
@@ -131,28 +136,18 @@ func (w *Writer) Blame() string {
 	return blame
 }
 
-// Hold waits until this member is between transactions, and keeps it from
-// starting another until release is called.
-func (w *Writer) Hold(ctx context.Context) (release func(), err error) {
-	released := make(chan struct{})
+// Pause waits until this member is between transactions, and keeps it from
+// starting another until resume is called.
+func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
+	resumed := make(chan struct{})
 	select {
-	case w.holds <- released:
-		return func() { close(released) }, nil
+	case w.pauses <- resumed:
+		return func() { close(resumed) }, nil
 	case w.mutex <- struct{}{}:
 		return func() { <-w.mutex }, nil
 	case <-ctx.Done():
 		return nil, w.gaveUp(ctx.Err())
 	}
-}
-
-// Locked runs write, which makes its own transaction, under the writer lock. It
-// runs it again while its error is Busy.
-func (w *Writer) Locked(ctx context.Context, write func() error) error {
-	err := w.lockFor(ctx, write)
-	if err == nil {
-		w.unlock()
-	}
-	return err
 }
 
 // lockFor is lock for a caller of the member's own, with its default deadline.
@@ -163,68 +158,4 @@ func (w *Writer) lockFor(ctx context.Context, start func() error) error {
 	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
 	return w.lock(ctx, start)
-}
-
-// Update runs change in a transaction of its own, under the writer lock, and
-// announces the commits that it logs.
-func (w *Writer) Update(ctx context.Context, change func(*adapter.Tx) error) error {
-	turn, err := w.Begin(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer turn.Rollback()
-	if err := change(turn.Tx); err != nil {
-		return w.file.Explain(err)
-	}
-	switch err := turn.Commit(); {
-	case errors.Is(err, adapter.ErrUncertain):
-		return protocol.Errorf(protocol.UnknownOutcome, "outcome unknown: %w", err)
-	case err != nil:
-		return w.file.Explain(err)
-	}
-	return nil
-}
-
-// Turn is a transaction that holds the writer lock until it ends.
-type Turn struct {
-	Tx     *adapter.Tx
-	writer *Writer // nil once the turn has ended
-}
-
-// Begin starts a transaction on conn, or on the writer's own if that is nil.
-// ctx bounds only the wait for the lock.
-func (w *Writer) Begin(ctx context.Context, conn *adapter.Conn) (*Turn, error) {
-	turn := &Turn{writer: w}
-	if err := w.lockFor(ctx, func() (err error) {
-		if conn == nil {
-			turn.Tx, err = w.begin(false)
-		} else {
-			turn.Tx, err = conn.Begin()
-		}
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	return turn, nil
-}
-
-// Commit ends the turn. Its errors are those of adapter.Tx.Commit.
-func (t *Turn) Commit() error {
-	w := t.writer
-	t.writer = nil
-	entries, err := w.finish(t.Tx)
-	w.unlock()
-	if len(entries) > 0 {
-		w.config.Done(nil, entries)
-	}
-	return err
-}
-
-// Rollback ends the turn if it has not ended.
-func (t *Turn) Rollback() {
-	if w := t.writer; w != nil {
-		t.writer = nil
-		t.Tx.Rollback()
-		w.unlock()
-	}
 }

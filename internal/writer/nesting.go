@@ -23,8 +23,8 @@ func goroutine() string {
 	return string(id)
 }
 
-// Interactive notes that the turn stays open while its caller's code runs.
-func (t *Turn) Interactive() {
+// Interactive notes that the transaction stays open while its caller's code runs.
+func (t *Tx) Interactive() {
 	t.writer.opener.Store(&opener{goroutine(), make(chan struct{})})
 }
 

@@ -40,9 +40,9 @@ func (w *Writer) walFrames() (frames int64) {
 	return frames
 }
 
-// finish commits tx, under the writer lock.
+// finish commits tx and leaves the trace, under the writer lock.
 func (w *Writer) finish(tx *adapter.Tx) ([]protocol.Entry, error) {
-	if !tx.UserTables {
+	if !tx.HasUserTables() {
 		return tx.Commit()
 	}
 	trace, frames := w.Trace()

@@ -1,0 +1,135 @@
+package writer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Job is a request, and on whose strength it is committed.
+type Job struct {
+	Request *protocol.Request
+	// Term is the term of the leadership that must still be current, or 0 for
+	// a direct commit.
+	Term int64
+	// From is handed back with the answer.
+	From string
+}
+
+// Answer is what became of a job.
+type Answer struct {
+	Job
+	Outcome protocol.Outcome
+	// Stale says that the job's term has ended. Nothing was done, and there is no outcome.
+	Stale bool
+}
+
+// Enqueue adds a job. Follow it with Wake or CommitInline.
+func (w *Writer) Enqueue(job Job) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queue = append(w.queue, job)
+	w.expireBy(job.Request.Deadline)
+}
+
+func (w *Writer) peek() (Job, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.queue) == 0 {
+		return Job{}, false
+	}
+	return w.queue[0], true
+}
+
+// A batch is cut off so that the first in it does not wait long for the last.
+const (
+	maxBatch      = 1024
+	maxBatchBytes = 4 << 20
+)
+
+// take removes the next jobs from the queue. One with SQL goes alone, as it can
+// roll the whole transaction back or run until its deadline.
+func (w *Writer) take(sql bool) []Job {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	limit := maxBatch
+	if sql {
+		limit = 1
+	}
+	n, size := 0, 0
+	for n < min(limit, len(w.queue)) && size < maxBatchBytes && w.queue[n].Request.HasSQL() == sql {
+		size += w.queue[n].Request.Size()
+		n++
+	}
+	jobs := slices.Clone(w.queue[:n])
+	w.queue, w.underWay = slices.Delete(w.queue, 0, n), jobs
+	return jobs
+}
+
+// remove takes the matching jobs out of the queue. It is called with w.mu held.
+func (w *Writer) remove(match func(Job) bool) (removed []Job) {
+	w.queue = slices.DeleteFunc(w.queue, func(job Job) bool {
+		if match(job) {
+			removed = append(removed, job)
+			return true
+		}
+		return false
+	})
+	if len(w.queue) == 0 && w.stopWaiting != nil {
+		w.stopWaiting()
+	}
+	return removed
+}
+
+// Withdraw drops, unanswered, the queued jobs of a term, and returns once no
+// job of that term is under way. Their senders take them to the next leader.
+func (w *Writer) Withdraw(term int64) { w.withdraw(func(job Job) bool { return job.Term == term }) }
+
+func (w *Writer) withdraw(match func(Job) bool) {
+	for {
+		w.mu.Lock()
+		w.remove(match)
+		busy := slices.ContainsFunc(w.underWay, match)
+		if busy && w.interrupt != nil {
+			w.interrupt()
+		}
+		busy = busy || slices.ContainsFunc(w.beingAnswered, match)
+		answered := w.answered.Changed()
+		w.mu.Unlock()
+		if !busy {
+			return
+		}
+		<-answered
+	}
+}
+
+// expireBy makes sure that expire runs no later than deadline. It is called
+// with w.mu held.
+func (w *Writer) expireBy(deadline int64) {
+	if w.expiresAt != 0 && w.expiresAt <= deadline {
+		return
+	}
+	w.expiresAt = deadline
+	if left := time.Until(time.Unix(0, deadline)); w.expiry == nil {
+		w.expiry = time.AfterFunc(left, w.expire)
+	} else {
+		w.expiry.Reset(left)
+	}
+}
+
+// expire answers the jobs whose deadline passed in the queue, so that their
+// senders know that nothing was written, and who is to blame.
+func (w *Writer) expire() {
+	now := time.Now().UnixNano()
+	w.mu.Lock()
+	late := w.remove(func(job Job) bool { return job.Request.Deadline <= now })
+	w.expiresAt = 0
+	for _, job := range w.queue {
+		w.expireBy(job.Request.Deadline)
+	}
+	w.mu.Unlock()
+	if len(late) > 0 {
+		w.config.Done(failAll(late, w.timeout()), nil)
+	}
+}
