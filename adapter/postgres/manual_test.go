@@ -6,7 +6,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 func TestTheManualsSyncAndDemandWork(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/adapter/postgres"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/hostd/hostd/internal/adapter/query"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 func TestNarrowingOnTheServerUsesIndexesAndLosesNoMatch(t *testing.T) {

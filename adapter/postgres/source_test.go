@@ -15,7 +15,7 @@ import (
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
 	"github.com/hostd/hostd/hostdtest"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 type onDemand struct {

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 const repository = "../.."

@@ -13,7 +13,7 @@ import (
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
 	"github.com/hostd/hostd/hostdtest"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 func TestMain(m *testing.M) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 func TestOfflineOpsAreReplayedSoBothMachinesWritesSurvive(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/hostdtest"
-	"github.com/hostd/hostd/internal/pgtest"
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 // syncAndWrite commits random ops until it is ended. Each commit also adds 1 to
