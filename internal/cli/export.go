@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "export COLLECTION", Short: "Print a collection's documents as JSON Lines",
+		Long: `Print a collection's documents as JSON Lines, by key, as they were at one version.
+Keys and metadata are left out: hostd query prints those too.`,
+		Example: "  hostd export todos > todos.jsonl", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeCollection,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			db, err := a.open(cmd, hostd.ReadOnly())
+			if err != nil {
+				return err
+			}
+			for row, err := range rawRows(db, args[0]).All(cmd.Context()) {
+				if err == nil {
+					_, err = a.out.jsonLines.Write(append(row.Value, '\n'))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}

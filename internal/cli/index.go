@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) indexCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "index add|list|drop", Short: "Add, list and drop indexes",
+		Example: "  hostd index add users age\n  hostd index list\n  hostd index drop users age", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return invalid("say what to do: hostd index add, list or drop")
+		},
+	}
+	cmd.AddCommand(a.indexAddCommand(), a.indexListCommand(), a.indexDropCommand())
+	return cmd
+}
+
+// definitionFlags completes a command whose arguments and flags define an index.
+func (a *app) definitionFlags(cmd *cobra.Command, do func(collection string, index hostd.Index) error) *cobra.Command {
+	where := cmd.Flags().String("where", "", "the index holds only the rows that match this `filter`")
+	unique := cmd.Flags().Bool("unique", false, "no two rows may be equal in all the fields")
+	cmd.Args, cmd.ValidArgsFunction = cobra.MinimumNArgs(2), a.completeCollection
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *where == "" && cmd.Flags().Changed("where") {
+			return invalid("--where is empty")
+		}
+		// So that both `a b` and `a, b desc` need no quotes.
+		fields := args[1]
+		for _, word := range args[2:] {
+			isModifier := slices.Contains([]string{"asc", "desc", "nulls"}, strings.ToLower(strings.TrimSuffix(word, ",")))
+			if !isModifier && !strings.HasSuffix(fields, ",") && !strings.HasSuffix(strings.ToLower(fields), " nulls") {
+				fields += ","
+			}
+			fields += " " + word
+		}
+		index := hostd.Index{Fields: fields, Where: *where, Unique: *unique}
+		if err := hostd.Validate([]hostd.Op{hostd.AddIndex(args[0], index)}); err != nil {
+			return err
+		}
+		return do(args[0], index)
+	}
+	return cmd
+}
+
+func (a *app) indexAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add COLLECTION FIELD...", Short: "Build an index, unless it exists",
+		Long: `Build an index, unless it exists. It serves equality on its first fields, a range on
+the next, and an order on the rest, as declared or with every direction reversed.`,
+		Example: "  hostd index add users email --unique\n  hostd index add cities country 'population desc'\n  hostd index add todos due --where 'not done'",
+	}
+	return a.definitionFlags(cmd, func(collection string, index hostd.Index) error {
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			added, err := rawRows(db, collection).AddIndex(ctx, index)
+			if err != nil {
+				return err
+			}
+			verb := "already has"
+			if added {
+				verb = "now has"
+			}
+			fmt.Fprintln(os.Stderr, escape(fmt.Sprintf("%s %s the index %s", collection, verb, indexSummary(index))))
+			if a.out.tables() {
+				return nil
+			}
+			return a.out.json(indexAdded{added})
+		}, hostd.OneShot())
+	})
+}
+
+type indexAdded struct {
+	Added bool `json:"added"`
+}
+
+func (a *app) indexDropCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "drop COLLECTION FIELD...|ID", Short: "Remove an index",
+		Long:    "Remove an index, given as it was added or by the id that list prints.",
+		Example: "  hostd index drop users email --unique",
+	}
+	return a.definitionFlags(cmd, func(collection string, index hostd.Index) error {
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			c := rawRows(db, collection)
+			all, err := c.Indexes(ctx)
+			if err != nil {
+				return err
+			}
+			if i := slices.IndexFunc(all, func(x hostd.Index) bool { return x.ID == index.Fields }); i >= 0 {
+				index = all[i]
+			}
+			receipt, err := c.DropIndex(ctx, index)
+			if err != nil {
+				return err
+			}
+			return a.showReceipt(receipt)
+		}, hostd.OneShot(), hostd.MustExist())
+	})
+}
+
+func (a *app) indexListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "list [COLLECTION]", Short: "List the indexes", Example: "  hostd index list users",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeCollection,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+				list := db.Indexes
+				if len(args) == 1 {
+					list = rawRows(db, args[0]).Indexes
+				}
+				all, err := list(ctx)
+				if err != nil {
+					return err
+				}
+				return showEach(a.out, all, []string{"COLLECTION", "INDEX", "ID"}, func(x hostd.Index) []string {
+					return []string{x.Collection, indexSummary(x), x.ID}
+				})
+			}, hostd.ReadOnly())
+		},
+	}
+}
+
+func indexSummary(index hostd.Index) string {
+	summary := "(" + index.Fields + ")"
+	if index.Unique {
+		summary = "unique " + summary
+	}
+	if index.Where != "" {
+		summary += " where " + index.Where
+	}
+	return summary
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) leadCommand() *cobra.Command {
+	cmd := wrapper(&cobra.Command{
+		Use: "lead ROLE -- COMMAND...", Short: "Run a command in only one of the processes that offer it",
+		Long: `Wait for a role, however long that takes, and run a command while holding it.
+The command is ended if the role is lost or hostd is killed. hostd commands inside
+it use the same database, and their commits are refused once another has the role.
+Effects outside the database cannot be fenced.
+
+Exits as the command does, or with 125 if the role is lost or hostd itself fails.`,
+		Example: "  hostd lead poll -- sh -c 'while sleep 60; do curl -s $URL | hostd put feed latest -; done'",
+	})
+	again := cmd.Flags().Bool("again", false, "after losing the role, wait for it and run the command again")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		db, err := a.open(cmd)
+		if err != nil {
+			return err
+		}
+		role := args[0]
+		ctx, withdraw := context.WithCancel(cmd.Context())
+		defer withdraw()
+		return db.Lead(ctx, role, func(held context.Context, term int64) error {
+			err := runChild(held, args[1:], "HOSTD_DB="+db.Path(), "HOSTD_ROLE_DB="+db.Path(), "HOSTD_ROLE="+role, "HOSTD_TERM="+itoa(term))
+			if held.Err() != nil && ctx.Err() == nil {
+				err = fmt.Errorf("lost role %q, and ended the command: %w", role, context.Cause(held))
+			}
+			if !*again {
+				withdraw()
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// inheritFence fences the commits of a command that runs inside hostd lead.
+func inheritFence(cmd *cobra.Command) error {
+	role := os.Getenv("HOSTD_ROLE")
+	if role == "" {
+		return nil
+	}
+	term, err := strconv.ParseInt(os.Getenv("HOSTD_TERM"), 10, 64)
+	if err != nil || term < 1 {
+		return invalid("HOSTD_ROLE is set, so HOSTD_TERM must be its term, not %q", os.Getenv("HOSTD_TERM"))
+	}
+	path := cmp.Or(os.Getenv("HOSTD_ROLE_DB"), cmd.Flag("db").Value.String())
+	cmd.SetContext(hostd.WithFence(cmd.Context(), path, role, term))
+	return nil
+}
+
+func (a *app) lockCommand() *cobra.Command {
+	cmd := wrapper(&cobra.Command{
+		Use: "lock NAME -- COMMAND...", Short: "Run a command while holding a named lock",
+		Long: `Wait for a named lock, for at most --timeout, and run a command while holding it.
+Exits as the command does, or with 125 if the lock was not had.`,
+		Example: "  hostd lock deploy -- ./deploy.sh\n  hostd lock cache --shared --try -- make test",
+	})
+	shared := cmd.Flags().Bool("shared", false, "keep out only those who want the lock for themselves")
+	try := cmd.Flags().Bool("try", false, "fail at once if the lock is not free")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			lock, err := takeLock(ctx, db, args[0], *shared, *try)
+			if err != nil {
+				return err
+			}
+			running, stop := context.WithCancel(cmd.Context())
+			defer stop()
+			go func() {
+				if err := awaitLoss(running, lock, args[0]); err != nil {
+					fmt.Fprintln(os.Stderr, "hostd:", escape(err.Error()))
+				}
+			}()
+			return runChild(running, args[1:], "HOSTD_DB="+db.Path())
+		}, hostd.OneShot())
+	}
+	return cmd
+}
+
+func takeLock(ctx context.Context, db *hostd.DB, name string, shared, try bool) (*hostd.Lock, error) {
+	mode := hostd.Exclusive
+	if shared {
+		mode = hostd.Shared
+	}
+	if try {
+		return db.TryLock(name, mode)
+	}
+	return db.Lock(ctx, name, mode)
+}
+
+// awaitLoss returns an error once the lock is lost, or nil once ctx ends.
+func awaitLoss(ctx context.Context, lock *hostd.Lock, name string) error {
+	for check := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-check:
+			if lock.Lost() && ctx.Err() == nil {
+				return fmt.Errorf("lock %q keeps nobody out any more: its file was deleted", name)
+			}
+		}
+	}
+}

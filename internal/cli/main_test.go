@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// commands are the programs, besides hostd, that the test binary can be.
+var commands = map[string]func(){}
+
+func main() { os.Exit(Run(os.Args[1:])) }
+
+// TestMain puts the test binary on PATH as hostd.
+func TestMain(m *testing.M) {
+	// A program built with -race would otherwise sleep for a second as it exits.
+	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+	commands["hostd"] = main
+	testscript.Main(m, commands)
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:  "testdata/script",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+	})
+}
+
+// exits is the script command "exits CODE PROGRAM ARG...".
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("the exit code is %d, not %s", code, args[0])
+	}
+}

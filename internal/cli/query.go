@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+type (
+	rawValue      = json.RawMessage
+	rawRow        = hostd.Row[json.RawMessage]
+	rawCollection = hostd.Collection[json.RawMessage]
+)
+
+func rawRows(db *hostd.DB, collection string) *rawCollection {
+	return hostd.NewCollection[json.RawMessage](db, collection)
+}
+
+// filterFlags is --where, with the values of its question marks.
+type filterFlags struct {
+	text   string
+	values []any
+}
+
+func addFilterFlags(cmd *cobra.Command, usage string) *filterFlags {
+	f := &filterFlags{}
+	cmd.Flags().StringVar(&f.text, "where", "", usage)
+	cmd.Flags().Func("arg", "the `text` for the filter's next ?", func(text string) error {
+		f.values = append(f.values, text)
+		return nil
+	})
+	cmd.Flags().Func("argjson", "the `JSON` value for the filter's next ?", func(text string) error {
+		f.values = append(f.values, json.RawMessage(text))
+		return nil
+	})
+	return f
+}
+
+// check refuses an empty --where, which an unset shell variable would make of any filter.
+func (f *filterFlags) check(cmd *cobra.Command) error {
+	if f.text == "" && cmd.Flags().Changed("where") {
+		return invalid("--where is empty")
+	}
+	return hostd.Query{Where: f.text, Args: f.values}.Validate()
+}
+
+func (a *app) queryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "query COLLECTION", Short: "Print the rows that match, once or live",
+		Long: `Print a collection's rows, by key unless --order says otherwise.
+
+A filter has comparisons, and, or, not, in, like, ilike, is null, is missing, arithmetic,
+paths such as addr.city and tags[0], $key, and functions such as lower, length and year.
+Text goes in 'single quotes', and an odd field name in "double quotes".`,
+		Example: `  hostd query todos --where "not done and title ilike '%milk%'"
+  hostd query users --where 'city = ?' --arg "$CITY" --order 'age desc, name' --limit 20
+  hostd query jobs --where "state = 'running'" --live`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeCollection,
+	}
+	var q hostd.Query
+	flags, where := cmd.Flags(), addFilterFlags(cmd, "only the rows that match this `filter`")
+	flags.StringVar(&q.OrderBy, "order", "", "sort by these `fields`, each with asc or desc, and nulls first or last")
+	limit := flags.Int("limit", 0, "print at most this many `rows`")
+	flags.IntVar(&q.Offset, "offset", 0, "skip this many `rows`")
+	flags.StringVar(&q.After, "after", "", "go on from the `cursor` that --page gave")
+	page := flags.Bool("page", false, "print one object with the rows, the version and the next page's cursor")
+	count := flags.Bool("count", false, "print the number of rows")
+	explain := flags.Bool("explain", false, "print how the query would run")
+	live := flags.Bool("live", false, "keep the result current until interrupted")
+	cmd.MarkFlagsMutuallyExclusive("page", "count", "explain", "live")
+	cmd.MarkFlagsMutuallyExclusive("count", "after")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if q.Where, q.Args = where.text, where.values; flags.Changed("limit") {
+			q.Limit = limit
+		}
+		if err := cmp.Or(where.check(cmd), q.Validate()); err != nil {
+			return err
+		}
+		db, err := a.open(cmd, hostd.ReadOnly())
+		if err != nil {
+			return err
+		}
+		// --timeout is for waits on other processes, and a read has none: it takes as long as its rows do.
+		switch ctx, c := cmd.Context(), rawRows(db, args[0]); {
+		case *page:
+			return a.showPage(ctx, c, q)
+		case *count:
+			return a.showCount(ctx, c, q)
+		case *explain:
+			return a.showPlan(ctx, c, q)
+		case *live:
+			return a.showLive(ctx, c, q)
+		default:
+			return a.showQuery(ctx, c, q)
+		}
+	}
+	return cmd
+}
+
+func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) error {
+	// A table must see its rows to size its columns, so a long result is several tables.
+	const tableRows = 1000
+	var rows []rawRow
+	for row, err := range c.Query(ctx, q) {
+		switch {
+		case err != nil:
+		case !a.out.tables():
+			err = a.out.json(row)
+		case len(rows) == tableRows:
+			err = a.out.table(a.out.rowTable(rows, q))
+			rows = append(rows[:0], row)
+		default:
+			rows = append(rows, row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !a.out.tables() {
+		return nil
+	}
+	if len(rows) == 0 {
+		_, err := fmt.Fprintln(os.Stderr, "no rows")
+		return err
+	}
+	return a.out.table(a.out.rowTable(rows, q))
+}
+
+func (a *app) showPage(ctx context.Context, c *rawCollection, q hostd.Query) error {
+	page, err := c.Page(ctx, q)
+	if err != nil {
+		return err
+	}
+	header, cells := a.out.rowTable(page.Rows, q)
+	if err = a.out.show(page, header, cells...); err == nil && a.out.tables() && page.Next != "" {
+		_, err = fmt.Fprintln(a.out, "next page: --after", page.Next)
+	}
+	return err
+}
+
+func (a *app) showCount(ctx context.Context, c *rawCollection, q hostd.Query) error {
+	n, err := c.Count(ctx, q.Where, q.Args...)
+	if err != nil {
+		return err
+	}
+	if n = max(n-int64(q.Offset), 0); q.Limit != nil {
+		n = min(n, int64(*q.Limit))
+	}
+	return a.out.json(n)
+}
+
+func (a *app) showPlan(ctx context.Context, c *rawCollection, q hostd.Query) error {
+	plan, err := c.Explain(ctx, q)
+	if err != nil {
+		return err
+	}
+	if !a.out.tables() {
+		return a.out.json(plan)
+	}
+	summary := "uses no index; see hostd index add"
+	if plan.Index != nil {
+		summary = "uses the index " + indexSummary(*plan.Index)
+	}
+	_, err = fmt.Fprintln(a.out, escapeLines(summary+"\n  "+strings.Join(plan.Steps, "\n  ")))
+	return err
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "wait COLLECTION --where FILTER", Short: "Wait until a row matches, and print it",
+		Long:    "Wait until a row matches, and print it. The exit code is 5 if none has by --timeout.",
+		Example: `  hostd wait jobs --where "id = 7 and state = 'done'" --timeout 10m`,
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeCollection,
+	}
+	where := addFilterFlags(cmd, "the `filter` that a row must match")
+	_ = cmd.MarkFlagRequired("where") // the flag exists
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := where.check(cmd); err != nil {
+			return err
+		}
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			row, err := rawRows(db, args[0]).Wait(ctx, where.text, where.values...)
+			if err != nil {
+				return err
+			}
+			return a.showRow(row)
+		}, hostd.ReadOnly())
+	}
+	return cmd
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) getCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "get COLLECTION KEY", Short: "Print a row", Example: "  hostd get todos a | jq .value.title",
+		Args: cobra.ExactArgs(2), ValidArgsFunction: a.completeCollection,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+				row, err := hostd.NewCollection[json.RawMessage](db, args[0]).Get(ctx, args[1])
+				if err != nil {
+					return err
+				}
+				return a.showRow(row)
+			}, hostd.ReadOnly())
+		},
+	}
+}
+
+// showRow shows a person the whole document, which a table would cut.
+func (a *app) showRow(row hostd.Row[json.RawMessage]) error {
+	header, cells := []string{"KEY", "VERSION"}, []string{row.Key, itoa(row.Version)}
+	if row.Meta != nil {
+		header, cells = append(header, "META"), append(cells, string(row.Meta))
+	}
+	if err := a.out.show(row, header, cells); err != nil || !a.out.tables() {
+		return err
+	}
+	var document bytes.Buffer
+	if err := json.Indent(&document, row.Value, "", "  "); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(a.out, escapeLines(document.String()))
+	return err
+}
+
+func (a *app) collectionsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "collections", Short: "List the collections and count their rows", Example: "  hostd collections", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+				all, err := db.Collections(ctx)
+				if err != nil {
+					return err
+				}
+				return showEach(a.out, all, []string{"COLLECTION", "ROWS"}, func(c hostd.CollectionInfo) []string {
+					return []string{c.Name, itoa(c.Rows)}
+				})
+			}, hostd.ReadOnly())
+		},
+	}
+}
+
+func (a *app) receiptCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "receipt ID", Short: "Print what became of a commit",
+		Long:    "Print the receipt of a commit. One that was rejected fails again in the same way.",
+		Example: "  hostd receipt order-1042", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+				receipt, err := db.Receipt(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				return a.showReceipt(receipt)
+			}, hostd.ReadOnly())
+		},
+	}
+}

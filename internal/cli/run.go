@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/hostd/hostd"
+)
+
+// Run carries out one command line, given without the program's name, and returns
+// the exit code. It takes over the signals and standard streams, so call it once.
+func Run(args []string) int {
+	a := newApp()
+	ctx := a.signals.listen()
+	root := a.rootCommand()
+	root.SetArgs(protectNumbers(root, args))
+	cmd, err := root.ExecuteContextC(ctx)
+	if _, ours := errors.AsType[*hostd.Error](err); err != nil && !a.started && !ours {
+		err = invalid("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
+	}
+	if closeErr := errors.Join(a.out.flush(), a.signals.closeAll()); err == nil {
+		err = closeErr
+	}
+	return report(ctx, asWrapper(cmd, err))
+}
+
+// exitCode is an error that carries its own exit code, and perhaps no message.
+type exitCode struct {
+	code int
+	err  error
+}
+
+func (e exitCode) Error() string { return fmt.Sprint(e.err) }
+
+// report prints err and returns the exit code.
+func report(ctx context.Context, err error) int {
+	const bySignal = 128
+	code := 1
+	if own, ok := errors.AsType[exitCode](err); ok {
+		code, err = own.code, own.err
+	} else if err == nil {
+		code = 0
+	} else if errors.Is(err, syscall.EPIPE) {
+		return bySignal + int(syscall.SIGPIPE)
+	} else if signal, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) && !errors.Is(err, hostd.ErrUnknownOutcome) {
+		if code = bySignal + int(signal); err.Error() == context.Canceled.Error() {
+			return code
+		}
+	} else {
+		for i, kind := range []error{hostd.ErrInvalid, hostd.ErrNotFound, hostd.ErrConflict, hostd.ErrTimeout, hostd.ErrUnknownOutcome} {
+			if errors.Is(err, kind) {
+				code = 2 + i
+			}
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "hostd:", escapeLines(err.Error()))
+	}
+	return code
+}
+
+// invalid is an error of bad usage or input.
+func invalid(format string, args ...any) error {
+	return &hostd.Error{Kind: "invalid", Message: fmt.Sprintf(format, args...)}
+}

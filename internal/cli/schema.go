@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+// schemaState is what the command and the stdio methods print.
+type schemaState struct {
+	Collection string `json:"collection"`
+	Schema     int64  `json:"schema"`
+	Migrated   bool   `json:"migrated"`
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema COLLECTION [VERSION [-- COMMAND...]]", Short: "Print a collection's schema version, or migrate it",
+		Long: `Print a collection's schema version, or raise it to VERSION.
+
+COMMAND is the migration, and runs only if the stored version is lower, which it finds in
+$HOSTD_SCHEMA_FROM. It reads the rows as JSON Lines and prints ops, whose collection defaults
+to this one. They commit together with the new version. Until then, and for at most
+--timeout, all other writers wait: COMMAND itself must not write to the database.`,
+		Example: `  hostd schema todos 2 -- jq -c '{op: "patch", key, value: {tags: []}}'`,
+		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: a.completeCollection,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			state, stance := schemaState{Collection: args[0]}, hostd.ReadOnly()
+			if dash := cmd.ArgsLenAtDash(); len(args) > 2 && dash != 2 || dash == 1 {
+				return invalid("the migration goes after the version and --")
+			}
+			if len(args) > 1 {
+				if state.Schema, err = strconv.ParseInt(args[1], 10, 64); err != nil || state.Schema < 1 {
+					return invalid("a schema version is a whole number from 1, not %.40q", args[1])
+				}
+				stance = hostd.OneShot()
+			}
+			return a.once(cmd, func(ctx context.Context, db *hostd.DB) (err error) {
+				switch c := rawRows(db, args[0]); len(args) {
+				case 1:
+					state.Schema, err = c.Schema(ctx)
+				case 2:
+					state.Migrated, err = c.Migrate(ctx, state.Schema, nil)
+				default:
+					state.Migrated, err = c.Migrate(ctx, state.Schema, commandMigration(c, args[2:]))
+				}
+				if err != nil {
+					return err
+				}
+				return a.out.show(state, []string{"COLLECTION", "SCHEMA", "MIGRATED NOW"},
+					[]string{state.Collection, itoa(state.Schema), strconv.FormatBool(state.Migrated)})
+			}, stance)
+		},
+	}
+}
+
+func commandMigration(c *rawCollection, command []string) hostd.Migration {
+	return func(ctx context.Context, from int64) ([]hostd.Op, error) {
+		var output bytes.Buffer
+		child := exec.CommandContext(ctx, command[0], command[1:]...)
+		child.Env = append(os.Environ(), "HOSTD_SCHEMA_FROM="+itoa(from))
+		child.Stdout, child.Stderr, child.WaitDelay = &output, os.Stderr, time.Second
+		input, err := child.StdinPipe()
+		if err == nil {
+			err = child.Start()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the migration cannot start: %w", err)
+		}
+		fed := make(chan error, 1)
+		go func() { fed <- feedRows(ctx, c, input) }()
+		if err := errors.Join(child.Wait(), <-fed); ctx.Err() != nil {
+			return nil, fmt.Errorf("the migration was stopped, and nothing was written: %w", ctx.Err())
+		} else if err != nil {
+			return nil, fmt.Errorf("the migration failed, and nothing was written: %w", err)
+		}
+		var ops []hostd.Op
+		for dec := json.NewDecoder(&output); ; {
+			var op hostd.Op
+			if err := dec.Decode(&op); errors.Is(err, io.EOF) {
+				return inCollection(c.Name(), ops), nil
+			} else if err != nil {
+				return nil, invalid("op %d of the migration: %v", len(ops)+1, err)
+			}
+			ops = append(ops, op)
+		}
+	}
+}
+
+// feedRows fails only if the rows cannot be read: a migration need not take them all.
+func feedRows(ctx context.Context, c *rawCollection, to io.WriteCloser) error {
+	defer to.Close()
+	enc := json.NewEncoder(to)
+	enc.SetEscapeHTML(false)
+	for row, err := range c.All(ctx) {
+		if err != nil {
+			return err
+		}
+		if wanted := enc.Encode(row) == nil; !wanted {
+			break
+		}
+	}
+	return nil
+}
+
+func inCollection(collection string, ops []hostd.Op) []hostd.Op {
+	for i := range ops {
+		if ops[i].Collection == "" && ops[i].Kind != hostd.OpSQL {
+			ops[i].Collection = collection
+		}
+	}
+	return ops
+}
+
+// addSchemaFlag returns a function that gives the commit options for --if-schema.
+func addSchemaFlag(cmd *cobra.Command) func() []hostd.CommitOption {
+	version := cmd.Flags().Int64("if-schema", 0, "fail unless the collection is at this schema `version`")
+	return func() []hostd.CommitOption {
+		if !cmd.Flags().Changed("if-schema") {
+			return nil
+		}
+		return []hostd.CommitOption{hostd.IfSchema(*version)}
+	}
+}
+
+type schemaParams struct {
+	Collection string `json:"collection"`
+}
+
+func rpcSchema(ctx context.Context, s *server, params schemaParams) (schemaState, error) {
+	version, err := rawRows(s.db, params.Collection).Schema(ctx)
+	return schemaState{Collection: params.Collection, Schema: version}, err
+}
+
+type migrateParams struct {
+	schemaParams
+	deadline
+	Schema int64      `json:"schema"`
+	Ops    []hostd.Op `json:"ops"`
+	// ReadAt is the version of the rows that the client made the ops from.
+	ReadAt *int64 `json:"readAt"`
+	From   *int64 `json:"from"`
+}
+
+// rpcMigrate takes a migration that the client has worked out beforehand, since
+// the writer lock must never wait for a client.
+func rpcMigrate(ctx context.Context, s *server, params migrateParams) (schemaState, error) {
+	var migration hostd.Migration
+	if params.Ops != nil {
+		migration = func(ctx context.Context, from int64) ([]hostd.Op, error) {
+			stale := &hostd.Error{Kind: "conflict", Code: "version",
+				Message: fmt.Sprintf("%q has changed since the migration read it: read it again", params.Collection)}
+			if params.From != nil && *params.From != from {
+				return nil, stale
+			}
+			if params.ReadAt != nil {
+				for _, err := range s.db.Changes(ctx, *params.ReadAt, hostd.InCollection(params.Collection)) {
+					if err != nil {
+						return nil, err
+					}
+					return nil, stale
+				}
+			}
+			return inCollection(params.Collection, params.Ops), nil
+		}
+	}
+	migrated, err := rawRows(s.db, params.Collection).Migrate(ctx, params.Schema, migration)
+	return schemaState{params.Collection, params.Schema, migrated}, err
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "serve", Short: "Stay a member until interrupted",
+		Long: `Stay a member until interrupted. Nothing needs it, but with a leader at hand,
+short commands share commits instead of taking turns at the file.`,
+		Example: "  hostd serve &", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			db, err := a.open(cmd)
+			if err == nil {
+				err = stay(cmd.Context(), db)
+			}
+			if errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return err
+		},
+	}
+}
+
+// stay returns when ctx ends, or the file is deleted or replaced.
+func stay(ctx context.Context, db *hostd.DB) error {
+	status, err := db.Status(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "hostd: serving %s as %s, pid %d\n", escape(db.Path()), status.Mode, os.Getpid())
+	for check := time.Tick(2 * time.Second); !errors.Is(err, hostd.ErrReplaced); {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-check:
+			_, err = db.Version(ctx)
+		}
+	}
+	return err
+}

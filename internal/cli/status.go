@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show the leader, the members and their roles", Args: cobra.NoArgs,
+		Example: "  hostd status --watch\n  hostd status | jq .leader.pid",
+	}
+	watch := cmd.Flags().Bool("watch", false, "keep showing it, with the commits a second, until interrupted")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			if *watch {
+				return a.watchStatus(cmd.Context(), db)
+			}
+			status, err := db.Status(ctx)
+			if err != nil {
+				return err
+			}
+			if !a.out.tables() {
+				return a.out.json(status)
+			}
+			_, err = fmt.Fprintln(a.out, strings.Join(a.statusLines(status), "\n"))
+			return err
+		}, hostd.ReadOnly())
+	}
+	return cmd
+}
+
+func (a *app) statusLines(status hostd.Status) []string {
+	leader, mode := "none", string(status.Mode)
+	if l := status.Leader; l != nil {
+		if leader = fmt.Sprintf("pid %d, term %d", l.PID, l.Term); l.Stopped {
+			leader += ", stopped"
+		}
+	}
+	if status.Reason != "" {
+		mode += ": " + status.Reason
+	}
+	lines := a.out.tableLines(nil, [][]string{
+		{"path", status.Path}, {"database", status.Database}, {"version", itoa(status.Version)}, {"leader", leader}, {"mode", mode},
+	})
+	var members [][]string
+	for _, m := range status.Members {
+		members = append(members, []string{itoa(m.PID), m.Name, m.ID})
+	}
+	lines = append(append(lines, ""), a.out.tableLines([]string{"PID", "NAME", "MEMBER"}, members)...)
+	return slices.Concat(lines, a.roleLines(status.Roles), a.sourceLines(status.Sources), a.syncLines(status.Sync))
+}
+
+func (a *app) roleLines(roles []hostd.RoleInfo) []string {
+	var rows [][]string
+	for _, role := range roles {
+		holder := itoa(role.PID)
+		if role.Stopped {
+			holder += ", stopped"
+		}
+		rows = append(rows, []string{role.Name, role.Kind, itoa(role.Term), holder})
+	}
+	if rows == nil {
+		return nil
+	}
+	return append([]string{""}, a.out.tableLines([]string{"ROLE", "KIND", "TERM", "PID"}, rows)...)
+}

@@ -1,0 +1,272 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/adapter/postgres"
+)
+
+func (a *app) syncCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "sync --upstream URL [--collection NAME...]", Short: "Keep collections in step with PostgreSQL",
+		Long: `Bind collections to a scope, and keep them in step with PostgreSQL until interrupted.
+
+The binding is stored: from then on all writes to those collections wait in the
+outbox until some member syncs, and --collection can be left out. The password
+is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
+		Example: `  hostd sync --upstream postgres://app@db.example.com/app --collection todos notes
+  hostd sync --upstream postgres://app@db.example.com/app --once
+  hostd sync --upstream postgres://app@db.example.com/app --scope catalog --on-demand products
+  hostd sync now`,
+		Args: cobra.ArbitraryArgs,
+	}
+	var config hostd.SyncConfig
+	flags := cmd.Flags()
+	cmd.PersistentFlags().StringVar(&config.Scope, "scope", hostd.DefaultScope, "the scope's `name`, alike on all machines")
+	address := flags.String("upstream", "", "PostgreSQL's `URL`; also $HOSTD_UPSTREAM")
+	flags.StringArrayVar(&config.Collections, "collection", nil, "a collection to bind, by `name`; more names may follow")
+	onDemand := flags.StringArray("on-demand", nil, "a collection, by `name`, of which to load only what members want, read-only")
+	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
+	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
+	for _, l := range []struct {
+		limit              *hostd.SyncLimit
+		name, what, counts string
+		bytes              string
+	}{
+		{&config.Page, "page", "one step of a replay", "256", "32 MiB"},
+		{&config.Live, "live", "the backlog of a live scope", "512", "8 MiB"},
+		{&config.Outbox, "outbox", "the outbox; stored", "100000", "256 MiB"},
+	} {
+		flags.IntVar(&l.limit.Count, l.name+"-count", 0, fmt.Sprintf("most transactions in %s (default %s)", l.what, l.counts))
+		flags.Int64Var(&l.limit.Bytes, l.name+"-bytes", 0, fmt.Sprintf("most bytes in %s (default %s)", l.what, l.bytes))
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// An argument is not echoed: it may be the address, with its password.
+		if len(args) > 0 && len(config.Collections) == 0 || strings.Contains(strings.Join(args, " "), "://") {
+			return invalid("sync takes the address after --upstream, and collections after --collection")
+		}
+		if *address = cmp.Or(*address, os.Getenv("HOSTD_UPSTREAM")); *address == "" {
+			return invalid("sync needs --upstream, such as postgres://USER@HOST/DATABASE")
+		}
+		upstream, err := postgres.New(*address, postgres.WithSilence(*silence))
+		if err != nil {
+			return err
+		}
+		config.Upstream, config.Collections = upstream, append(config.Collections, args...)
+		var options []hostd.Option
+		if len(config.Collections)+len(*onDemand) == 0 {
+			options = append(options, hostd.MustExist())
+		}
+		db, err := a.open(cmd, options...)
+		if err != nil {
+			return err
+		}
+		for _, name := range *onDemand {
+			if _, err := hostd.NewCollection[struct{}](db, name).RegisterSource(cmd.Context(), upstream.Source(db, config.Scope)); err != nil {
+				return err
+			}
+		}
+		if len(*onDemand) > 0 {
+			return tellSources(cmd.Context(), db, *onDemand)
+		}
+		return a.sync(cmd, db, config, *once)
+	}
+	// A machine holds all of a scope that it syncs, so one that is too large for that needs a scope of its own.
+	cmd.MarkFlagsMutuallyExclusive("on-demand", "collection")
+	cmd.MarkFlagsMutuallyExclusive("on-demand", "once")
+	anyCollection := func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return a.completeCollection(cmd, nil, prefix)
+	}
+	_ = cmd.RegisterFlagCompletionFunc("collection", anyCollection) // it only fails for an unknown flag
+	_ = cmd.RegisterFlagCompletionFunc("on-demand", anyCollection)
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(config.Collections) == 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return anyCollection(cmd, args, prefix)
+	}
+	onScope := func(use, short string, do func(*hostd.DB, context.Context, string) error, options ...hostd.Option) *cobra.Command {
+		return &cobra.Command{
+			Use: use, Short: short, Example: "  hostd sync " + use + " --scope notes", Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				return a.once(cmd, func(ctx context.Context, db *hostd.DB) error { return do(db, ctx, config.Scope) }, options...)
+			},
+		}
+	}
+	cmd.AddCommand(
+		a.syncStatusCommand(),
+		onScope("now", "Have the member that syncs catch up, check and send, and wait for it", (*hostd.DB).SyncNow, hostd.OneShot(), hostd.MustExist()),
+		onScope("wait", "Wait until the scope is live", (*hostd.DB).WaitLive, hostd.ReadOnly()),
+		onScope("unbind", "Make the scope's collections local again, with the rows they show", (*hostd.DB).Unbind, hostd.OneShot(), hostd.MustExist()),
+	)
+	return cmd
+}
+
+func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, once bool) error {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	var telling sync.WaitGroup
+	telling.Go(func() { tellProgress(ctx, db, config.Scope) })
+	hush := func() { cancel(); telling.Wait() }
+	defer hush()
+	if !once {
+		if err := db.Sync(ctx, config); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	}
+	// A first sync may take long, so only a --timeout that was given bounds the whole of it.
+	within := ctx
+	if cmd.Flags().Changed("timeout") {
+		var stop context.CancelFunc
+		within, stop = a.bounded(ctx)
+		defer stop()
+	}
+	status, err := db.SyncOnce(within, config)
+	if hush(); err != nil {
+		return err
+	}
+	if status.Blocked > 0 {
+		fmt.Fprintf(os.Stderr, "hostd: %d blocked: see `hostd outbox`\n", status.Blocked)
+	}
+	if status.KeptAside > 0 {
+		fmt.Fprintf(os.Stderr, "hostd: %d kept aside: see `hostd outbox aside`\n", status.KeptAside)
+	}
+	return a.out.show(status, syncHeader, syncRow(status))
+}
+
+// tellProgress prints a line for each new state or trouble, and one a second while there is a backlog.
+func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
+	var (
+		told, toldProgress string
+		last               time.Time
+	)
+	for status, err := range db.WatchSync(ctx) {
+		if err != nil {
+			return
+		}
+		if status.Scope != scope || status.State == hostd.SyncClosed || status.State == hostd.SyncFailed || status.State == hostd.SyncUnsupported {
+			continue // the command's own error will say
+		}
+		news, progress := string(status.State), ""
+		if status.Blocked > 0 {
+			news += fmt.Sprintf(", %d blocked", status.Blocked)
+		}
+		if status.State == hostd.SyncLive && !status.Writable {
+			news += ", read-only"
+		} else if status.State == hostd.SyncReconnecting && status.LastError != nil {
+			news += ": " + strings.Join(strings.Fields(status.LastError.Message), " ")
+		}
+		switch {
+		case status.Total > 0:
+			progress = fmt.Sprintf(", loaded %d of %d rows", status.Loaded, status.Total)
+		case status.State == hostd.SyncSyncing && status.Cursor < status.Head:
+			progress = fmt.Sprintf(", at %d of %d", status.Cursor, status.Head)
+		case status.State == hostd.SyncLive && status.Writable && status.Pending > 256:
+			progress = fmt.Sprintf(", %d to send", status.Pending)
+		}
+		loadedAll := status.Total > 0 && status.Loaded == status.Total
+		if news != told || progress != "" && progress != toldProgress && (loadedAll || time.Since(last) >= time.Second) {
+			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(scope), escape(news+progress))
+			told, toldProgress, last = news, progress, time.Now()
+		}
+	}
+}
+
+// tellSources prints a line for each new state or trouble of the collections' sources, until ctx ends.
+func tellSources(ctx context.Context, db *hostd.DB, collections []string) error {
+	told := map[string]string{}
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+		status, err := db.Status(ctx)
+		if errors.Is(err, hostd.ErrReplaced) {
+			return err
+		}
+		for _, source := range status.Sources {
+			news := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
+			if slices.Contains(collections, source.Collection) && news != told[source.Collection] {
+				told[source.Collection] = news
+				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(source.Collection), escape(news))
+			}
+		}
+	}
+}
+
+func (a *app) syncStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show how each scope stands", Example: "  hostd sync status\n  hostd sync status --live", Args: cobra.NoArgs}
+	live := cmd.Flags().Bool("live", false, "print each change, until interrupted")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		db, err := a.open(cmd, hostd.ReadOnly())
+		if err != nil {
+			return err
+		}
+		hidden := func(status hostd.SyncStatus) bool {
+			return cmd.Flags().Changed("scope") && status.Scope != cmd.Flag("scope").Value.String()
+		}
+		current := func() ([]hostd.SyncStatus, error) {
+			all, err := db.SyncStatus(cmd.Context())
+			return slices.DeleteFunc(all, hidden), err
+		}
+		if !*live {
+			all, err := current()
+			if err != nil {
+				return err
+			}
+			return showEach(a.out, all, syncHeader, syncRow)
+		}
+		for status, err := range db.WatchSync(cmd.Context()) {
+			if err == nil && a.out.tables() {
+				all, readErr := current()
+				err = cmp.Or(readErr, a.out.redraw(a.syncLines(all)))
+			} else if err == nil && !hidden(status) {
+				err = cmp.Or(a.out.json(status), a.out.flush())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+var syncHeader = []string{"SCOPE", "STATE", "CURSOR", "PENDING", "BLOCKED", "ASIDE", "COLLECTIONS", "NOTE"}
+
+func syncRow(s hostd.SyncStatus) []string {
+	var note string
+	switch {
+	case s.Total > 0:
+		note = fmt.Sprintf("loaded %d of %d rows", s.Loaded, s.Total)
+	case s.LastError != nil:
+		note = strings.Join(strings.Fields(s.LastError.Message), " ")
+	case s.State == hostd.SyncLive && !s.Writable:
+		note = "read-only"
+	}
+	return []string{s.Scope, string(s.State), itoa(s.Cursor) + "/" + itoa(s.Head), itoa(s.Pending), itoa(s.Blocked), itoa(s.KeptAside), strings.Join(s.Collections, ", "), note}
+}
+
+// syncLines is a blank line and the table of scopes, if there are any.
+func (a *app) syncLines(all []hostd.SyncStatus) []string {
+	var rows [][]string
+	for _, status := range all {
+		rows = append(rows, syncRow(status))
+	}
+	if rows == nil {
+		return nil
+	}
+	return append([]string{""}, a.out.tableLines(syncHeader, rows)...)
+}
