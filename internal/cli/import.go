@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/importer"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/records"
 )
 
 // importSummary is what an import prints for programs.
@@ -55,7 +55,7 @@ writers keep going.`,
 		if err != nil {
 			return err
 		}
-		reader, run := records.NewReader(input, *keyField), a.importChecked
+		reader, run := importer.NewReader(input, *keyField), a.importChecked
 		if *stream {
 			run = a.importStream
 		}
@@ -89,9 +89,9 @@ func openImport(name string) (io.Reader, error) {
 	return file, nil
 }
 
-func (a *app) importChecked(cmd *cobra.Command, load *loader, collection string, reader *records.Reader) error {
-	spool, err := uninterruptible(cmd.Context(), func() (*records.Spool, error) {
-		return records.NewSpool(reader, func(n int) { load.progress.show("checked", int64(n), 0) })
+func (a *app) importChecked(cmd *cobra.Command, load *loader, collection string, reader *importer.Reader) error {
+	spool, err := uninterruptible(cmd.Context(), func() (*importer.Spool, error) {
+		return importer.NewSpool(reader, func(n int) { load.progress.show("checked", int64(n), 0) })
 	})
 	if err != nil {
 		return load.stopped(err)
@@ -102,7 +102,7 @@ func (a *app) importChecked(cmd *cobra.Command, load *loader, collection string,
 	}
 	load.total, load.keysAreNew = int64(reader.Keys.FromField+reader.Keys.Generated), reader.Keys.FromField == 0
 	for err == nil {
-		var record records.Record
+		var record importer.Record
 		if record, err = spool.Next(); err == nil {
 			err = load.add(cmd.Context(), record.Line, hostd.Put(collection, record.Key, rawValue(record.Value)))
 		}
@@ -132,14 +132,14 @@ func uninterruptible[T any](ctx context.Context, read func() (T, error)) (zero T
 
 // importStream commits whatever has arrived, so a fast producer gets full chunks
 // and a slow one waits for nothing.
-func (a *app) importStream(cmd *cobra.Command, load *loader, collection string, reader *records.Reader) (err error) {
+func (a *app) importStream(cmd *cobra.Command, load *loader, collection string, reader *importer.Reader) (err error) {
 	ctx := cmd.Context()
 	if load.db, err = a.open(cmd); err != nil {
 		return err
 	}
-	arrivals := records.ReadAhead(ctx, reader, chunkRows, chunkBytes)
+	arrivals := importer.ReadAhead(ctx, reader, chunkRows, chunkBytes)
 	for err == nil {
-		var batch []records.Record
+		var batch []importer.Record
 		batch, err = arrivals.Take(ctx)
 		for _, record := range batch {
 			if err := load.add(ctx, record.Line, hostd.Put(collection, record.Key, rawValue(record.Value))); err != nil {
@@ -156,7 +156,7 @@ func (a *app) importStream(cmd *cobra.Command, load *loader, collection string, 
 	return load.stopped(err)
 }
 
-func (a *app) showImport(collection string, load *loader, keys *records.Keys) error {
+func (a *app) showImport(collection string, load *loader, keys *importer.Keys) error {
 	summary := importSummary{Collection: collection, Rows: load.landed, Replaced: load.replaced, GeneratedKeys: keys.Generated}
 	origin := ""
 	if keys.FromField > 0 {

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hostd/hostd/internal/records"
+	"github.com/hostd/hostd/internal/importer"
 )
 
 const (
@@ -100,7 +100,7 @@ func repeat(from, to string, n int) (rows int, err error) {
 	}
 	w := bufio.NewWriter(out)
 	for range n {
-		for r := records.NewReader(io.NewSectionReader(in, 0, 1<<62), ""); ; rows++ {
+		for r := importer.NewReader(io.NewSectionReader(in, 0, 1<<62), ""); ; rows++ {
 			record, err := r.Next()
 			if errors.Is(err, io.EOF) {
 				break

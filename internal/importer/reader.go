@@ -1,6 +1,6 @@
-// Package records reads the input of an import: JSON Lines, JSON arrays of
+// Package importer reads the input of an import: JSON Lines, JSON arrays of
 // objects, or objects one after another, in memory that does not grow with it.
-package records
+package importer
 
 import (
 	"bytes"
