@@ -6,7 +6,6 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/hostd/hostd"
@@ -31,12 +30,12 @@ func (b *bench) frozen() {
 			check(err)
 		}
 		putAndHear()
-		check(leader[0].cmd.Process.Signal(syscall.SIGSTOP))
+		leader[0].suspend()
 		time.Sleep(100 * time.Millisecond) // until it has stopped
 		start := time.Now()
 		putAndHear()
 		waits = append(waits, time.Since(start))
-		check(leader[0].cmd.Process.Signal(syscall.SIGCONT))
+		leader[0].resume()
 		stop()
 		writer.close()
 		watcher.close()

@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime/pprof"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -154,10 +153,4 @@ func poll(ctx context.Context, s *store, heard func(document)) {
 			heard(s.read("0"))
 		}
 	}
-}
-
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -12,8 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"syscall"
 	"time"
 
 	"github.com/hostd/hostd/internal/importer"
@@ -119,10 +117,7 @@ func (m *measure) command(size int, cmd *exec.Cmd) error {
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", cmd, err)
 	}
-	m.took[size], m.memory[size] = time.Since(start), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	if runtime.GOOS != "darwin" {
-		m.memory[size] *= 1024
-	}
+	m.took[size], m.memory[size] = time.Since(start), peakMemory(cmd.ProcessState)
 	return nil
 }
 

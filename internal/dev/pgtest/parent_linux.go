@@ -1,6 +1,6 @@
 package pgtest
 
-import "syscall"
+import "os/exec"
 
 // dieWithParent stops the server even if the test binary panics or is killed.
-func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGQUIT }
+func dieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr.Pdeathsig = immediateShutdown }

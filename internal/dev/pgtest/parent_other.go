@@ -2,7 +2,7 @@
 
 package pgtest
 
-import "syscall"
+import "os/exec"
 
 // dieWithParent does nothing: only Linux has such a signal.
-func dieWithParent(*syscall.SysProcAttr) {}
+func dieWithParent(*exec.Cmd) {}

@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,11 +25,13 @@ import (
 // the role guarded, if a test creates it, needs one.
 type Server struct {
 	dir, bin  string
-	owner     *syscall.Credential
+	owner     *account // nil to run as this process does
 	process   *exec.Cmd
 	exited    chan struct{}
 	databases atomic.Int64
 }
+
+type account struct{ uid, gid int }
 
 var errMissing = errors.New("PostgreSQL is not installed: install Debian's postgresql package, or put initdb on PATH")
 
@@ -43,10 +44,11 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
+// shared is the server of the tests that call Parallel.
 var shared struct {
-	sync.Mutex
-	server *Server
-	users  int
+	sync.Mutex // guards the fields below
+	server     *Server
+	users      int
 }
 
 // Parallel makes the test parallel, and returns an empty database on a server
@@ -127,7 +129,7 @@ func (s *Server) create() error {
 		}
 		uid, _ := strconv.Atoi(nobody.Uid)
 		gid, _ := strconv.Atoi(nobody.Gid)
-		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+		s.owner = &account{uid, gid}
 		if err := os.Chown(s.dir, uid, gid); err != nil {
 			return err
 		}
@@ -141,7 +143,7 @@ func (s *Server) create() error {
 func (s *Server) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(s.bin, name), args...)
 	cmd.Dir, cmd.Env = s.dir, []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH")}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
+	runAs(cmd, s.owner)
 	return cmd
 }
 
@@ -149,13 +151,14 @@ func (s *Server) boot() error {
 	var log bytes.Buffer
 	s.process = s.command("postgres", "-D", "data", "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "log_min_messages=fatal")
 	s.process.Stderr = &log
-	dieWithParent(s.process.SysProcAttr)
+	dieWithParent(s.process)
 	started, exited := make(chan error), make(chan struct{})
 	go supervise(s.process, started, exited)
 	if err := <-started; err != nil {
 		return err
 	}
 	s.exited = exited
+	// The pause does not grow, as a wait.Backoff would: tests wait for this start.
 	for deadline := time.Now().Add(time.Minute); ; {
 		conn, err := pgx.Connect(context.Background(), s.url(s.dir, "postgres", "postgres"))
 		if err == nil {
@@ -175,7 +178,7 @@ func (s *Server) boot() error {
 // halt is PostgreSQL's immediate shutdown: no checkpoint, and no goodbye to clients.
 func (s *Server) halt() {
 	if s.exited != nil {
-		_ = s.process.Process.Signal(syscall.SIGQUIT)
+		_ = s.process.Process.Signal(immediateShutdown)
 		<-s.exited
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hostd/hostd"
@@ -126,10 +125,10 @@ func (r *round) fault() error {
 		return r.fill(seat)
 	case kind < 7:
 		r.tally["faults: stopped "+victim]++
-		_ = m.cmd.Process.Signal(syscall.SIGSTOP) // if it has ended, check says so
+		m.suspend()
 		r.thaws.Go(func() {
 			time.Sleep(pause)
-			_ = m.cmd.Process.Signal(syscall.SIGCONT) // it may have been killed since
+			m.resume()
 		})
 		if pause > 700*time.Millisecond { // left alone, so that a leader is deposed and lives to thaw
 			r.thaws.Wait()
@@ -139,7 +138,7 @@ func (r *round) fault() error {
 	r.tally["faults: deleted "+[]string{"the locks", "the socket", "the runtime directory"}[kind-7]]++
 	paths, err := filepath.Glob(r.path + "-hostd" + []string{"/locks/*", "/hub-*", ""}[kind-7])
 	for _, path := range paths {
-		if removeErr := os.RemoveAll(path); !errors.Is(removeErr, syscall.ENOTEMPTY) { // members refill it
+		if removeErr := os.RemoveAll(path); !isNotEmpty(removeErr) { // members refill it
 			err = errors.Join(err, removeErr)
 		}
 	}
