@@ -106,8 +106,8 @@ func (b *bench) atRest() {
 	const length = 5 * time.Second
 	percent := func(d database) float64 {
 		d = b.prepare(d)
-		c := b.hire(job{Database: d, Task: taskStay}, job{Database: d, Task: taskWatch})
-		defer c.dismiss()
+		c := b.spawn(job{Database: d, Task: taskStay}, job{Database: d, Task: taskWatch})
+		defer c.stop()
 		c.start(after(500*time.Millisecond, length))
 		return 100 * c.results()[1].CPU.Seconds() / length.Seconds()
 	}
@@ -139,7 +139,7 @@ func (b *bench) scale(name string, few, many int, d database) {
 func (b *bench) failover() {
 	var normal, stalls []time.Duration
 	for range 4 * b.runs {
-		c := b.hire(slices.Repeat([]job{{Database: b.prepare(ours), Task: taskPut}}, 8)...)
+		c := b.spawn(slices.Repeat([]job{{Database: b.prepare(ours), Task: taskPut}}, 8)...)
 		plan := after(50*time.Millisecond, 500*time.Millisecond)
 		plan.Kill = plan.Start.Add(300 * time.Millisecond)
 		c.start(plan)
@@ -149,7 +149,7 @@ func (b *bench) failover() {
 			normal, stalls = append(normal, r.Before), append(stalls, r.Stall)
 		}
 		_ = c[0].cmd.Wait() // killed
-		c[1:].dismiss()
+		c[1:].stop()
 	}
 	printRow("stall when the leader of 8 is killed, against a normal commit", "",
 		span(median(stalls))+" against "+span(median(normal)), float64(median(stalls))/float64(median(normal)), target{atMost: 10})
@@ -198,8 +198,8 @@ func (b *bench) oneShot() {
 func (b *bench) memory() {
 	const commits, limit = 1_000_000, 64.0
 	d, ctx := b.prepare(ours), context.Background()
-	leader := b.hire(job{Database: d, Task: taskStay})
-	defer leader.dismiss()
+	leader := b.spawn(job{Database: d, Task: taskStay})
+	defer leader.stop()
 	observer := must(hostd.Open(ctx, d.Path, hostd.ReadOnly()))
 	defer observer.Close()
 	megabytes := func(path string) float64 { return float64(must(os.Stat(path)).Size()) / 1e6 }

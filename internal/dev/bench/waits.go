@@ -21,7 +21,7 @@ func (b *bench) frozen() {
 	d := b.prepare(ours)
 	var waits []time.Duration
 	for range b.runs {
-		leader := b.hire(job{Database: d, Task: taskStay})
+		leader := b.spawn(job{Database: d, Task: taskStay})
 		writer, watcher := d.open(), d.open()
 		next, stop := iter.Pull2(watcher.member.Watch(context.Background()))
 		putAndHear := func() {
@@ -39,7 +39,7 @@ func (b *bench) frozen() {
 		stop()
 		writer.close()
 		watcher.close()
-		leader.dismiss()
+		leader.stop()
 	}
 	printWorst("a write, and word of it, past a stopped leader", waits, time.Second)
 }

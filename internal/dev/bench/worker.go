@@ -79,7 +79,7 @@ func (j job) run(s *store, plan schedule) result {
 	if j.InOrder {
 		nextKey = s.keysInOrder()
 	}
-	var mu sync.Mutex
+	var mu sync.Mutex // guards r, all and beforeKill
 	var r result
 	var all, beforeKill []time.Duration
 	note := func(start, end time.Time) {

@@ -1,4 +1,4 @@
-// Command demo is the stage manager of scripts/demo. All the work is done by
+// Command demo directs the processes of scripts/demo. All the work is done by
 // hostd commands, each in a process of its own.
 package main
 
@@ -87,7 +87,7 @@ func (s *stage) play(ctx context.Context, input string) error {
 		}
 		lines.Scan() // it has joined
 	}
-	watcher, _, feed, err := s.start(ctx, "watch", "packages", "--since", "0")
+	watcher, _, commits, err := s.start(ctx, "watch", "packages", "--since", "0")
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (s *stage) play(ctx context.Context, input string) error {
 	if err != nil {
 		return err
 	}
-	times, err := s.follow(feed, len(packages), servers[0])
+	times, err := s.follow(commits, len(packages), servers[0])
 	if err = errors.Join(err, finish()); err != nil {
 		return err
 	}
@@ -129,17 +129,17 @@ func (s *stage) play(ctx context.Context, input string) error {
 	return nil
 }
 
-// importAll feeds the importers a record at a time, as a live producer would.
+// importAll sends the importers a record at a time, as a live producer would.
 func (s *stage) importAll(ctx context.Context, packages []json.RawMessage) (finish func() error, err error) {
-	var feeders sync.WaitGroup
+	var producers sync.WaitGroup
 	errs := make([]error, importers)
 	for i := range importers {
 		cmd, stdin, said, err := s.start(ctx, "import", "packages", "--key", "ImportPath", "--stream")
 		if err != nil {
 			return nil, err
 		}
-		s.started = s.started[:len(s.started)-1] // its feeder waits for it
-		feeders.Go(func() {
+		s.started = s.started[:len(s.started)-1] // its producer waits for it
+		producers.Go(func() {
 			for n := i; n < len(packages); n += importers {
 				_, _ = fmt.Fprintf(stdin, "%s\n", packages[n]) // the exit code tells
 				time.Sleep(time.Millisecond)
@@ -154,17 +154,17 @@ func (s *stage) importAll(ctx context.Context, packages []json.RawMessage) (fini
 			}
 		})
 	}
-	return func() error { feeders.Wait(); return errors.Join(errs...) }, nil
+	return func() error { producers.Wait(); return errors.Join(errs...) }, nil
 }
 
 // follow reads the watcher's output, and kills the leader halfway through.
-func (s *stage) follow(feed *bufio.Scanner, total int, leader *exec.Cmd) (times timeline, err error) {
+func (s *stage) follow(commits *bufio.Scanner, total int, leader *exec.Cmd) (times timeline, err error) {
 	var version int64
 	keys := map[string]bool{}
-	for len(keys) < total && feed.Scan() {
+	for len(keys) < total && commits.Scan() {
 		var commit hostd.Commit
-		if version++; json.Unmarshal(feed.Bytes(), &commit) != nil || commit.Version != version {
-			return times, fmt.Errorf("the watcher said %.200s in place of version %d", feed.Text(), version)
+		if version++; json.Unmarshal(commits.Bytes(), &commit) != nil || commit.Version != version {
+			return times, fmt.Errorf("the watcher said %.200s in place of version %d", commits.Text(), version)
 		}
 		for _, change := range commit.Changes {
 			keys[change.Key] = true

@@ -24,14 +24,14 @@ type witness struct {
 func (r *round) check() error {
 	ctx := context.Background()
 	// A last write through each member shows that it still works, and that none of its earlier ones is still on its way.
-	for seat := range r.seats {
-		if last := r.seats[seat].Load().do(order{Key: "last", Write: true, Timeout: 20 * time.Second}); last == nil || last.Err != nil {
-			return fmt.Errorf("after the faults, a %s member cannot write: %+v", stances[seat], last)
+	for slot := range r.slots {
+		if last := r.slots[slot].Load().do(order{Key: "last", Write: true, Timeout: 20 * time.Second}); last == nil || last.Err != nil {
+			return fmt.Errorf("after the faults, a %s member cannot write: %+v", modes[slot], last)
 		}
 	}
 	head, err := r.observer.Version(ctx)
-	for seat := range r.seats {
-		err = errors.Join(err, r.seats[seat].Load().awaitFeed(head))
+	for slot := range r.slots {
+		err = errors.Join(err, r.slots[slot].Load().awaitVersion(head))
 	}
 	for _, m := range r.all {
 		select {
@@ -49,7 +49,7 @@ func (r *round) check() error {
 	}
 	history := map[string][]porcupine.Operation{}
 	for _, m := range r.all {
-		if err := errors.Join(log.checkFeed(m), r.checkEvents(m, log, history)); err != nil {
+		if err := errors.Join(log.checkWatch(m), r.checkEvents(m, log, history)); err != nil {
 			return fmt.Errorf("pid %d: %w", m.cmd.Process.Pid, err)
 		}
 	}
@@ -86,16 +86,16 @@ func (r *round) readLog(ctx context.Context) (witness, error) {
 	return log, nil
 }
 
-func (log witness) checkFeed(m *member) error {
-	for i, heard := range m.feed {
+func (log witness) checkWatch(m *member) error {
+	for i, heard := range m.watched {
 		if heard.Err != nil || heard.Version != int64(i+1) || i >= len(log.ids) || heard.ID != log.ids[i] {
-			return fmt.Errorf("its feed has %+v in place of version %d", heard, i+1)
+			return fmt.Errorf("its watch gave %+v in place of version %d", heard, i+1)
 		}
 	}
 	return nil
 }
 
-// checkEvents holds each answer against the log, and adds to the history the
+// checkEvents compares each answer with the log, and adds to the history the
 // operations that had an effect or saw one.
 func (r *round) checkEvents(m *member, log witness, history map[string][]porcupine.Operation) error {
 	var previous int64
@@ -150,13 +150,13 @@ var registerModel = porcupine.Model{
 	Init: func() any { return registerState{} },
 	Step: func(before, input, _ any) (bool, any) {
 		state, s := before.(registerState), input.(step)
-		guardHolds := s.IfVersion == nil || *s.IfVersion == state.version
+		guardMet := s.IfVersion == nil || *s.IfVersion == state.version
 		switch {
 		case !s.Write:
 			return state == registerState{s.read, s.version}, state
 		case s.version == 0:
-			return !guardHolds, state
+			return !guardMet, state
 		}
-		return guardHolds && s.version > state.version, registerState{s.Tag, s.version}
+		return guardMet && s.version > state.version, registerState{s.Tag, s.version}
 	},
 }

@@ -30,7 +30,7 @@ func main() {
 	for _, name := range slices.Sorted(maps.Keys(total)) {
 		fmt.Printf("%9d  %s\n", total[name], name)
 	}
-	fmt.Printf("ok: %d faults in %v; every history is linearizable, every feed matches the log, every file is sound\n",
+	fmt.Printf("ok: %d faults in %v; every history is linearizable, every watch matches the log, every file is sound\n",
 		*faults, time.Since(started).Round(time.Second))
 }
 

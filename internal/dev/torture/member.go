@@ -29,17 +29,17 @@ type member struct {
 	mu      sync.Mutex // guards the fields below
 	events  []*event
 	waiting map[int64]chan report
-	feed    []report
+	watched []report
 }
 
 var lastTag atomic.Int64
 
-func spawn(path, stance string) (*member, error) {
+func spawn(path, mode string) (*member, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	m := &member{cmd: exec.Command(self, stance), gone: make(chan struct{}), waiting: map[int64]chan report{}}
+	m := &member{cmd: exec.Command(self, mode), gone: make(chan struct{}), waiting: map[int64]chan report{}}
 	m.cmd.Env, m.cmd.Stderr = append(os.Environ(), workerVariable+"="+path), os.Stderr
 	stdin, err := m.cmd.StdinPipe()
 	if err != nil {
@@ -71,7 +71,7 @@ func (m *member) take(r report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r.Tag == 0 {
-		m.feed = append(m.feed, r)
+		m.watched = append(m.watched, r)
 		return
 	}
 	m.waiting[r.Tag] <- r
@@ -103,17 +103,17 @@ func (m *member) kill() {
 	<-m.gone
 }
 
-// awaitFeed waits until the member has heard of a version.
-func (m *member) awaitFeed(version int64) error {
+// awaitVersion waits until the member has heard of a version.
+func (m *member) awaitVersion(version int64) error {
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
 		m.mu.Lock()
-		heard := int64(len(m.feed))
+		heard := int64(len(m.watched))
 		m.mu.Unlock()
 		if heard >= version {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("the feed of pid %d is stuck at version %d of %d", m.cmd.Process.Pid, heard, version)
+			return fmt.Errorf("the watch of pid %d is stuck at version %d of %d", m.cmd.Process.Pid, heard, version)
 		}
 	}
 }

@@ -20,14 +20,14 @@ const (
 	keys             = 6
 )
 
-var stances = []string{"standing", "standing", "standing", "standing", "one-shot", "direct"}
+var modes = []string{"standing", "standing", "standing", "standing", "one-shot", "direct"}
 
 // round is one database's life.
 type round struct {
 	path   string
 	random *rand.Rand
-	// seats has the living member of each stance, and all every one there has been.
-	seats    []atomic.Pointer[member]
+	// slots has the living member of each mode, and all every one there has been.
+	slots    []atomic.Pointer[member]
 	all      []*member
 	observer *hostd.DB
 	thaws    sync.WaitGroup
@@ -39,7 +39,7 @@ func runRound(seed uint64, faults int, total tally) (err error) {
 	if err != nil {
 		return err
 	}
-	r := &round{path: filepath.Join(dir, "x.db"), random: rand.New(rand.NewPCG(seed, 0)), seats: make([]atomic.Pointer[member], len(stances)), tally: total}
+	r := &round{path: filepath.Join(dir, "x.db"), random: rand.New(rand.NewPCG(seed, 0)), slots: make([]atomic.Pointer[member], len(modes)), tally: total}
 	defer func() {
 		if err == nil {
 			err = os.RemoveAll(dir)
@@ -58,8 +58,8 @@ func runRound(seed uint64, faults int, total tally) (err error) {
 			m.kill()
 		}
 	}()
-	for seat := range stances {
-		if err := r.fill(seat); err != nil {
+	for slot := range modes {
+		if err := r.respawn(slot); err != nil {
 			return err
 		}
 	}
@@ -69,10 +69,10 @@ func runRound(seed uint64, faults int, total tally) (err error) {
 	return r.check()
 }
 
-func (r *round) fill(seat int) error {
-	m, err := spawn(r.path, stances[seat])
+func (r *round) respawn(slot int) error {
+	m, err := spawn(r.path, modes[slot])
 	if err == nil {
-		r.seats[seat].Store(m)
+		r.slots[slot].Store(m)
 		r.all = append(r.all, m)
 	}
 	return err
@@ -81,8 +81,8 @@ func (r *round) fill(seat int) error {
 func (r *round) load(seed uint64, faults int) (err error) {
 	var over atomic.Bool
 	var clients sync.WaitGroup
-	for i := range clientsPerMember * len(stances) {
-		clients.Go(func() { client(rand.New(rand.NewPCG(seed, uint64(i+1))), &r.seats[i%len(stances)], &over) })
+	for i := range clientsPerMember * len(modes) {
+		clients.Go(func() { client(rand.New(rand.NewPCG(seed, uint64(i+1))), &r.slots[i%len(modes)], &over) })
 	}
 	for ; faults > 0 && err == nil; faults-- {
 		time.Sleep(time.Duration(r.random.IntN(250)) * time.Millisecond)
@@ -94,13 +94,13 @@ func (r *round) load(seed uint64, faults int) (err error) {
 	return err
 }
 
-func client(random *rand.Rand, seat *atomic.Pointer[member], over *atomic.Bool) {
+func client(random *rand.Rand, slot *atomic.Pointer[member], over *atomic.Bool) {
 	for !over.Load() {
 		o := order{Key: fmt.Sprint(random.IntN(keys)), ChooseID: random.IntN(4) == 0, Timeout: 20 * time.Second}
 		if random.IntN(10) == 0 {
 			o.Timeout = time.Duration(1+random.IntN(300)) * time.Millisecond
 		}
-		m, kind := seat.Load(), random.IntN(3) // a read, a write, or a compare-and-set
+		m, kind := slot.Load(), random.IntN(3) // a read, a write, or a compare-and-set
 		if o.Write = kind > 0; kind < 2 {
 			m.do(o)
 		} else if read := m.do(order{Key: o.Key, Timeout: o.Timeout}); read != nil {
@@ -112,17 +112,17 @@ func client(random *rand.Rand, seat *atomic.Pointer[member], over *atomic.Bool) 
 }
 
 func (r *round) fault() error {
-	seat, victim := r.random.IntN(len(stances)), "a member"
+	slot, victim := r.random.IntN(len(modes)), "a member"
 	kind, atLeader, pause := r.random.IntN(10), r.random.IntN(3) > 0, time.Duration(r.random.IntN(1200))*time.Millisecond
 	if leader, ok := r.leader(); ok && atLeader {
-		seat, victim = leader, "the leader"
+		slot, victim = leader, "the leader"
 	}
-	m := r.seats[seat].Load()
+	m := r.slots[slot].Load()
 	switch {
 	case kind < 5:
 		r.tally["faults: killed "+victim]++
 		m.kill()
-		return r.fill(seat)
+		return r.respawn(slot)
 	case kind < 7:
 		r.tally["faults: stopped "+victim]++
 		m.suspend()
@@ -146,14 +146,14 @@ func (r *round) fault() error {
 }
 
 // leader reads the stored term, since asking on the bus could depose its holder.
-func (r *round) leader() (seat int, ok bool) {
+func (r *round) leader() (slot int, ok bool) {
 	var pid int
 	if r.observer.SQL().QueryRow(`SELECT pid FROM hostd_terms WHERE role = 'leader'`).Scan(&pid) != nil {
 		return 0, false
 	}
-	for seat := range r.seats {
-		if r.seats[seat].Load().cmd.Process.Pid == pid {
-			return seat, true
+	for slot := range r.slots {
+		if r.slots[slot].Load().cmd.Process.Pid == pid {
+			return slot, true
 		}
 	}
 	return 0, false

@@ -31,7 +31,7 @@ type register struct {
 	Tag int64 `json:"tag"`
 }
 
-// report answers the order with its tag or, with no tag, passes on a commit of the feed.
+// report answers the order with its tag or, with no tag, passes on a commit that the watch gave.
 type report struct {
 	Tag     int64
 	Read    int64 // the tag that a read found
@@ -41,13 +41,13 @@ type report struct {
 }
 
 // work is a member that obeys orders on stdin until that ends.
-func work(path, stance string) error {
-	options := map[string][]hostd.Option{"direct": {hostd.WithoutBus()}, "one-shot": {hostd.OneShot()}}[stance]
+func work(path, mode string) error {
+	options := map[string][]hostd.Option{"direct": {hostd.WithoutBus()}, "one-shot": {hostd.OneShot()}}[mode]
 	db, err := hostd.Open(context.Background(), path, options...)
 	if err != nil {
 		return err
 	}
-	var mu sync.Mutex
+	var mu sync.Mutex // guards out
 	out := json.NewEncoder(os.Stdout)
 	say := func(r report, err error) {
 		mu.Lock()

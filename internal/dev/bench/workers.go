@@ -15,10 +15,10 @@ type process struct {
 	out *json.Decoder
 }
 
-// crew is the workers of one run. With hostd, the first leads.
-type crew []process
+// workers are the processes of one run. With hostd, the first leads.
+type workers []process
 
-func (b *bench) hire(jobs ...job) (c crew) {
+func (b *bench) spawn(jobs ...job) (w workers) {
 	for i, j := range jobs {
 		if i == 0 && !j.Database.Plain {
 			j.Profile = b.profile
@@ -28,9 +28,9 @@ func (b *bench) hire(jobs ...job) (c crew) {
 		p := process{cmd, must(cmd.StdinPipe()), json.NewDecoder(must(cmd.StdoutPipe()))}
 		check(cmd.Start())
 		check(p.out.Decode(new(result)))
-		c = append(c, p)
+		w = append(w, p)
 	}
-	return c
+	return w
 }
 
 const warmUp = time.Second
@@ -40,22 +40,22 @@ func after(lead, length time.Duration) schedule {
 	return schedule{Start: start, End: start.Add(length)}
 }
 
-func (c crew) start(plan schedule) {
-	for _, p := range c {
+func (w workers) start(plan schedule) {
+	for _, p := range w {
 		check(json.NewEncoder(p.in).Encode(plan))
 	}
 }
 
-func (c crew) results() []result {
-	results := make([]result, len(c))
-	for i, p := range c {
+func (w workers) results() []result {
+	results := make([]result, len(w))
+	for i, p := range w {
 		check(p.out.Decode(&results[i]))
 	}
 	return results
 }
 
-func (c crew) dismiss() {
-	for _, p := range slices.Backward(c) {
+func (w workers) stop() {
+	for _, p := range slices.Backward(w) {
 		check(p.in.Close())
 		check(p.cmd.Wait())
 	}
@@ -63,10 +63,10 @@ func (c crew) dismiss() {
 
 // run has the jobs work together for the benchmark's duration.
 func (b *bench) run(jobs ...job) []result {
-	c := b.hire(jobs...)
-	defer c.dismiss()
-	c.start(after(warmUp, b.duration))
-	return c.results()
+	w := b.spawn(jobs...)
+	defer w.stop()
+	w.start(after(warmUp, b.duration))
+	return w.results()
 }
 
 // load is what a run of equal writers achieved.
