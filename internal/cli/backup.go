@@ -19,7 +19,7 @@ func (a *app) backupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.out.show(struct {
+			return a.out.Show(struct {
 				Path    string `json:"path"`
 				Version int64  `json:"version"`
 			}{args[0], version}, []string{"BACKUP", "VERSION"}, []string{args[0], itoa(version)})

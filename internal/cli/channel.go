@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -54,11 +55,11 @@ func (a *app) listenCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(os.Stderr, "hostd: listening on %s\n", escape(args[0]))
+		fmt.Fprintf(os.Stderr, "hostd: listening on %s\n", term.Escape(args[0]))
 		var heard uint
 		for message, err := range messages {
 			if err == nil {
-				err = cmp.Or(a.showMessage(message), a.out.flush())
+				err = cmp.Or(a.showMessage(message), a.out.Flush())
 			}
 			if heard++; err != nil || heard == *count {
 				return err
@@ -70,9 +71,9 @@ func (a *app) listenCommand() *cobra.Command {
 }
 
 func (a *app) showMessage(message hostd.Message) error {
-	if !a.out.tables() {
-		return a.out.json(message)
+	if !a.out.Tables() {
+		return a.out.JSON(message)
 	}
-	_, err := fmt.Fprintf(a.out, "%s  %s  %s\n", time.Now().Format(time.TimeOnly), escape(message.From), escape(string(message.Value)))
+	_, err := fmt.Fprintf(a.out, "%s  %s  %s\n", time.Now().Format(time.TimeOnly), term.Escape(message.From), term.Escape(string(message.Value)))
 	return err
 }

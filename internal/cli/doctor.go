@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -32,12 +33,12 @@ func (a *app) doctorCommand() *cobra.Command {
 // showFinding uses no table, which would cut the remedy short.
 func (a *app) showFinding(f hostd.Finding) (err error) {
 	switch {
-	case !a.out.tables():
-		return a.out.json(f)
+	case !a.out.Tables():
+		return a.out.JSON(f)
 	case f.OK:
-		_, err = fmt.Fprintf(a.out, "ok     %-18s %s\n", f.Check, escape(f.Detail))
+		_, err = fmt.Fprintf(a.out, "ok     %-18s %s\n", f.Check, term.Escape(f.Detail))
 	default:
-		_, err = fmt.Fprintf(a.out, "%s  %-18s %s\n       remedy: %s\n", a.out.bold("FAULT"), f.Check, escape(f.Detail), escape(f.Remedy))
+		_, err = fmt.Fprintf(a.out, "%s  %-18s %s\n       remedy: %s\n", a.out.Bold("FAULT"), f.Check, term.Escape(f.Detail), term.Escape(f.Remedy))
 	}
 	return err
 }

@@ -19,7 +19,7 @@ Keys and metadata are left out: hostd query prints those too.`,
 			}
 			for row, err := range rawRows(db, args[0]).All(cmd.Context()) {
 				if err == nil {
-					_, err = a.out.jsonLines.Write(append(row.Value, '\n'))
+					err = a.out.RawJSON(row.Value)
 				}
 				if err != nil {
 					return err

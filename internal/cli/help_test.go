@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"context"
+	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,11 +23,26 @@ func wordsOf(cmd *cobra.Command, more ...string) []string {
 	return append(strings.Fields(cmd.CommandPath())[1:], more...)
 }
 
+// runToEnd runs a command as a process, and returns its output and exit code.
+func runToEnd(t *testing.T, db string, args ...string) (out string, code int) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "hostd", append([]string{"--db", db}, args...)...)
+	cmd.Stderr = &stderr
+	printed, err := cmd.Output()
+	if cmd.ProcessState == nil || ctx.Err() != nil || strings.Contains(stderr.String(), "DATA RACE") {
+		t.Fatalf("hostd %s: %v\n%s", args[0], err, &stderr)
+	}
+	return string(printed), cmd.ProcessState.ExitCode()
+}
+
 // withTodos returns the path of a database with one row.
 func withTodos(t *testing.T) string {
 	t.Helper()
 	db := filepath.Join(t.TempDir(), "app.db")
-	if _, code := launch(t, db, "put", "todos", "a", "{}").finish(); code != 0 {
+	if _, code := runToEnd(t, db, "put", "todos", "a", "{}"); code != 0 {
 		t.Fatalf("put exited with %d", code)
 	}
 	return db
@@ -44,7 +60,7 @@ func TestUnknownSubcommandsAreBadUsage(t *testing.T) {
 	db := withTodos(t)
 	for _, cmd := range allCommands(newApp().rootCommand()) {
 		if cmd.HasSubCommands() || cmd.Name() == "help" {
-			if out, code := launch(t, db, wordsOf(cmd, "nonsense")...).finish(); code != 2 || out != "" {
+			if out, code := runToEnd(t, db, wordsOf(cmd, "nonsense")...); code != 2 || out != "" {
 				t.Errorf("%s nonsense exited with %d and printed %q", cmd.CommandPath(), code, out)
 			}
 		}
@@ -60,30 +76,9 @@ func TestCompletionKnowsCollectionsWhereverOneIsTaken(t *testing.T) {
 		}
 	}
 	for _, line := range lines {
-		out, _ := launch(t, db, append(append([]string{cobra.ShellCompRequestCmd}, line...), "to")...).finish()
+		out, _ := runToEnd(t, db, append(append([]string{cobra.ShellCompRequestCmd}, line...), "to")...)
 		if !strings.HasPrefix(out, "todos\n") {
 			t.Errorf("%s completes to %q", line, out)
-		}
-	}
-}
-
-func TestCommandsThatFollowEndQuietlyOnInterruptOrAClosedPipe(t *testing.T) {
-	db := withTodos(t)
-	for _, line := range [][]string{
-		{"watch", "--since", "0"}, {"query", "todos", "--live"}, {"sql", "--live", "select key from hostd_documents"}, {"status", "--watch"},
-	} {
-		for want, end := range map[int]func(*running){
-			130: func(r *running) { r.signal(syscall.SIGINT) },
-			141: func(r *running) { _ = r.stdout.Close() },
-		} {
-			r := launch(t, db, line...)
-			r.line()
-			end(r)
-			stuck := time.AfterFunc(10*time.Second, func() { _ = r.cmd.Process.Kill() })
-			_, _ = r.cmd.Wait(), stuck.Stop()
-			if code := r.cmd.ProcessState.ExitCode(); code != want || r.stderr.String() != "" {
-				t.Errorf("%s exited with %d, not %d, and said %q", line, code, want, &r.stderr)
-			}
 		}
 	}
 }

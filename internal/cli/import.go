@@ -1,16 +1,14 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 	"github.com/hostd/hostd/internal/importer"
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -55,26 +53,33 @@ writers keep going.`,
 		if err != nil {
 			return err
 		}
-		reader, run := importer.NewReader(input, *keyField), a.importChecked
-		if *stream {
-			run = a.importStream
+		reader, progress := importer.NewReader(input, *keyField), term.NewProgress()
+		run, options := importer.Checked, a.importOptions(cmd, progress, hostd.OneShot())
+		if *stream { // it may stay for long, and so is a full member
+			run, options = importer.Stream, a.importOptions(cmd, progress)
 		}
-		load := a.newLoader()
-		load.options = ifSchema()
-		defer load.progress.clear()
-		if err := run(cmd, load, args[0], reader); err != nil {
+		options.Commit = ifSchema()
+		result, err := run(cmd.Context(), args[0], reader, options)
+		if progress.Clear(); err != nil {
 			return err
 		}
-		load.progress.clear()
-		return a.showImport(args[0], load, reader.Keys)
+		return a.showImport(args[0], result, reader.Keys)
 	}
 	return cmd
+}
+
+func (a *app) importOptions(cmd *cobra.Command, progress *term.Progress, open ...hostd.Option) importer.Options {
+	return importer.Options{
+		Open:     func() (*hostd.DB, error) { return a.open(cmd, open...) },
+		Timeout:  a.timeout,
+		Progress: func(stage importer.Stage, done, total int64) { progress.Show(string(stage), done, total) },
+	}
 }
 
 // openImport leaves the file to the end of the process, since a read of it may still be under way.
 func openImport(name string) (io.Reader, error) {
 	if name == "-" {
-		if term.IsTerminal(int(os.Stdin.Fd())) {
+		if term.IsTerminal(os.Stdin) {
 			fmt.Fprintln(os.Stderr, "reading JSON objects from the terminal; Ctrl-D ends")
 		}
 		return os.Stdin, nil
@@ -89,75 +94,8 @@ func openImport(name string) (io.Reader, error) {
 	return file, nil
 }
 
-func (a *app) importChecked(cmd *cobra.Command, load *loader, collection string, reader *importer.Reader) error {
-	spool, err := uninterruptible(cmd.Context(), func() (*importer.Spool, error) {
-		return importer.NewSpool(reader, func(n int) { load.progress.show("checked", int64(n), 0) })
-	})
-	if err != nil {
-		return load.stopped(err)
-	}
-	defer spool.Close()
-	if load.db, err = a.open(cmd, hostd.OneShot()); err != nil {
-		return err
-	}
-	load.total, load.keysAreNew = int64(reader.Keys.FromField+reader.Keys.Generated), reader.Keys.FromField == 0
-	for err == nil {
-		var record importer.Record
-		if record, err = spool.Next(); err == nil {
-			err = load.add(cmd.Context(), record.Line, hostd.Put(collection, record.Key, rawValue(record.Value)))
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = load.flush(cmd.Context())
-	}
-	return load.stopped(err)
-}
-
-// uninterruptible returns when ctx ends, although a read from a pipe goes on.
-func uninterruptible[T any](ctx context.Context, read func() (T, error)) (zero T, _ error) {
-	var result T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
-	}
-}
-
-// importStream commits whatever has arrived, so a fast producer gets full chunks
-// and a slow one waits for nothing.
-func (a *app) importStream(cmd *cobra.Command, load *loader, collection string, reader *importer.Reader) (err error) {
-	ctx := cmd.Context()
-	if load.db, err = a.open(cmd); err != nil {
-		return err
-	}
-	arrivals := importer.ReadAhead(ctx, reader, chunkRows, chunkBytes)
-	for err == nil {
-		var batch []importer.Record
-		batch, err = arrivals.Take(ctx)
-		for _, record := range batch {
-			if err := load.add(ctx, record.Line, hostd.Put(collection, record.Key, rawValue(record.Value))); err != nil {
-				return load.stopped(err)
-			}
-		}
-		if err := load.flush(ctx); err != nil {
-			return load.stopped(err)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return load.stopped(err)
-}
-
-func (a *app) showImport(collection string, load *loader, keys *importer.Keys) error {
-	summary := importSummary{Collection: collection, Rows: load.landed, Replaced: load.replaced, GeneratedKeys: keys.Generated}
+func (a *app) showImport(collection string, result importer.Result, keys *importer.Keys) error {
+	summary := importSummary{Collection: collection, Rows: result.Rows, Replaced: result.Replaced, GeneratedKeys: keys.Generated}
 	origin := ""
 	if keys.FromField > 0 {
 		summary.KeyField, origin = keys.Field, fmt.Sprintf(", with keys from the field %q", keys.Field)
@@ -167,9 +105,9 @@ func (a *app) showImport(collection string, load *loader, keys *importer.Keys) e
 	} else if keys.Generated > 0 {
 		origin = ", with generated keys"
 	}
-	fmt.Fprintf(os.Stderr, "imported %s into %s%s; %d replaced another\n", plural(load.landed, "row"), escape(collection), origin, load.replaced)
-	if a.out.tables() {
+	fmt.Fprintf(os.Stderr, "imported %s into %s%s; %d replaced another\n", term.Plural(result.Rows, "row"), term.Escape(collection), origin, result.Replaced)
+	if a.out.Tables() {
 		return nil
 	}
-	return a.out.json(summary)
+	return a.out.JSON(summary)
 }

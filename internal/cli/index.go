@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/rpc"
 )
 
 func (a *app) indexCommand() *cobra.Command {
@@ -68,17 +70,13 @@ the next, and an order on the rest, as declared or with every direction reversed
 			if added {
 				verb = "now has"
 			}
-			fmt.Fprintln(os.Stderr, escape(fmt.Sprintf("%s %s the index %s", collection, verb, indexSummary(index))))
-			if a.out.tables() {
+			fmt.Fprintln(os.Stderr, term.Escape(fmt.Sprintf("%s %s the index %s", collection, verb, indexSummary(index))))
+			if a.out.Tables() {
 				return nil
 			}
-			return a.out.json(indexAdded{added})
+			return a.out.JSON(rpc.IndexAdded{Added: added})
 		}, hostd.OneShot())
 	})
-}
-
-type indexAdded struct {
-	Added bool `json:"added"`
 }
 
 func (a *app) indexDropCommand() *cobra.Command {
@@ -120,7 +118,7 @@ func (a *app) indexListCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return showEach(a.out, all, []string{"COLLECTION", "INDEX", "ID"}, func(x hostd.Index) []string {
+				return term.ShowEach(a.out, all, []string{"COLLECTION", "INDEX", "ID"}, func(x hostd.Index) []string {
 					return []string{x.Collection, indexSummary(x), x.ID}
 				})
 			}, hostd.ReadOnly())

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/rpc"
 )
 
 func (a *app) leadCommand() *cobra.Command {
@@ -73,44 +74,19 @@ Exits as the command does, or with 125 if the lock was not had.`,
 	try := cmd.Flags().Bool("try", false, "fail at once if the lock is not free")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-			lock, err := takeLock(ctx, db, args[0], *shared, *try)
+			lock, err := rpc.TakeLock(ctx, db, args[0], *shared, *try)
 			if err != nil {
 				return err
 			}
 			running, stop := context.WithCancel(cmd.Context())
 			defer stop()
 			go func() {
-				if err := awaitLoss(running, lock, args[0]); err != nil {
-					fmt.Fprintln(os.Stderr, "hostd:", escape(err.Error()))
+				if err := rpc.AwaitLockLoss(running, lock, args[0]); err != nil {
+					fmt.Fprintln(os.Stderr, "hostd:", term.Escape(err.Error()))
 				}
 			}()
 			return runChild(running, args[1:], "HOSTD_DB="+db.Path())
 		}, hostd.OneShot())
 	}
 	return cmd
-}
-
-func takeLock(ctx context.Context, db *hostd.DB, name string, shared, try bool) (*hostd.Lock, error) {
-	mode := hostd.Exclusive
-	if shared {
-		mode = hostd.Shared
-	}
-	if try {
-		return db.TryLock(name, mode)
-	}
-	return db.Lock(ctx, name, mode)
-}
-
-// awaitLoss returns an error once the lock is lost, or nil once ctx ends.
-func awaitLoss(ctx context.Context, lock *hostd.Lock, name string) error {
-	for check := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-check:
-			if lock.Lost() && ctx.Err() == nil {
-				return fmt.Errorf("lock %q keeps nobody out any more: its file was deleted", name)
-			}
-		}
-	}
 }

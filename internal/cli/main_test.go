@@ -10,17 +10,11 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// commands are the programs, besides hostd, that the test binary can be.
-var commands = map[string]func(){}
-
-func main() { os.Exit(Run(os.Args[1:])) }
-
 // TestMain puts the test binary on PATH as hostd.
 func TestMain(m *testing.M) {
 	// A program built with -race would otherwise sleep for a second as it exits.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
-	commands["hostd"] = main
-	testscript.Main(m, commands)
+	testscript.Main(m, map[string]func(){"hostd": func() { os.Exit(Run(os.Args[1:])) }})
 }
 
 func TestScripts(t *testing.T) {

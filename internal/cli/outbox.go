@@ -3,20 +3,20 @@ package cli
 import (
 	"context"
 	"fmt"
-	"iter"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) outboxCommand() *cobra.Command {
 	var which hostd.OutboxSelection
 	list := func(cmd *cobra.Command, _ []string) error {
 		return a.once(cmd, func(_ context.Context, db *hostd.DB) error {
-			return showStream(a.out, db.Outbox(cmd.Context(), which.Scope), []string{"ID", "SCOPE", "STATE", "OPS", "WHY"}, outgoingRow)
+			return term.ShowStream(a.out, db.Outbox(cmd.Context(), which.Scope), []string{"ID", "SCOPE", "STATE", "OPS", "WHY"}, outgoingRow)
 		}, hostd.ReadOnly())
 	}
 	cmd := &cobra.Command{
@@ -37,7 +37,7 @@ func (a *app) outboxCommand() *cobra.Command {
 					if err != nil {
 						return err
 					}
-					return a.out.show(map[string]int{done: count}, nil, []string{done + " " + itoa(count)})
+					return a.out.Show(map[string]int{done: count}, nil, []string{done + " " + itoa(count)})
 				}, hostd.OneShot(), hostd.MustExist())
 			},
 		}
@@ -69,7 +69,7 @@ func (a *app) outboxCommand() *cobra.Command {
 			Use: "aside", Short: "List the upstream's rows that are kept aside", Example: "  hostd outbox aside", Args: cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error {
 				return a.once(cmd, func(_ context.Context, db *hostd.DB) error {
-					return showStream(a.out, db.KeptAside(cmd.Context(), which.Scope), []string{"SCOPE", "COLLECTION", "KEY", "WHY"},
+					return term.ShowStream(a.out, db.KeptAside(cmd.Context(), which.Scope), []string{"SCOPE", "COLLECTION", "KEY", "WHY"},
 						func(k hostd.KeptAside) []string { return []string{k.Scope, k.Collection, k.Key, k.Reason} })
 				}, hostd.ReadOnly())
 			},
@@ -98,23 +98,4 @@ func outgoingRow(o hostd.OutboxEntry) []string {
 		why = o.Err.Code
 	}
 	return []string{o.ID, o.Scope, o.State, strings.Join(ops, ", "), why}
-}
-
-// showStream is showEach for values that come one at a time.
-func showStream[T any](o *output, values iter.Seq2[T, error], header []string, row func(T) []string) error {
-	var rows [][]string
-	for value, err := range values {
-		if err == nil && !o.tables() {
-			err = o.json(value)
-		} else if err == nil {
-			rows = append(rows, row(value))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if !o.tables() {
-		return nil
-	}
-	return o.table(header, rows)
 }

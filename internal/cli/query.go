@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/proc"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 type (
@@ -111,10 +114,10 @@ func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) er
 	for row, err := range c.Query(ctx, q) {
 		switch {
 		case err != nil:
-		case !a.out.tables():
-			err = a.out.json(row)
+		case !a.out.Tables():
+			err = a.out.JSON(row)
 		case len(rows) == tableRows:
-			err = a.out.table(a.out.rowTable(rows, q))
+			err = a.out.Table(a.out.RowTable(rows, q))
 			rows = append(rows[:0], row)
 		default:
 			rows = append(rows, row)
@@ -123,14 +126,14 @@ func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) er
 			return err
 		}
 	}
-	if !a.out.tables() {
+	if !a.out.Tables() {
 		return nil
 	}
 	if len(rows) == 0 {
 		_, err := fmt.Fprintln(os.Stderr, "no rows")
 		return err
 	}
-	return a.out.table(a.out.rowTable(rows, q))
+	return a.out.Table(a.out.RowTable(rows, q))
 }
 
 func (a *app) showPage(ctx context.Context, c *rawCollection, q hostd.Query) error {
@@ -138,8 +141,8 @@ func (a *app) showPage(ctx context.Context, c *rawCollection, q hostd.Query) err
 	if err != nil {
 		return err
 	}
-	header, cells := a.out.rowTable(page.Rows, q)
-	if err = a.out.show(page, header, cells...); err == nil && a.out.tables() && page.Next != "" {
+	header, cells := a.out.RowTable(page.Rows, q)
+	if err = a.out.Show(page, header, cells...); err == nil && a.out.Tables() && page.Next != "" {
 		_, err = fmt.Fprintln(a.out, "next page: --after", page.Next)
 	}
 	return err
@@ -153,7 +156,7 @@ func (a *app) showCount(ctx context.Context, c *rawCollection, q hostd.Query) er
 	if n = max(n-int64(q.Offset), 0); q.Limit != nil {
 		n = min(n, int64(*q.Limit))
 	}
-	return a.out.json(n)
+	return a.out.JSON(n)
 }
 
 func (a *app) showPlan(ctx context.Context, c *rawCollection, q hostd.Query) error {
@@ -161,14 +164,14 @@ func (a *app) showPlan(ctx context.Context, c *rawCollection, q hostd.Query) err
 	if err != nil {
 		return err
 	}
-	if !a.out.tables() {
-		return a.out.json(plan)
+	if !a.out.Tables() {
+		return a.out.JSON(plan)
 	}
 	summary := "uses no index; see hostd index add"
 	if plan.Index != nil {
 		summary = "uses the index " + indexSummary(*plan.Index)
 	}
-	_, err = fmt.Fprintln(a.out, escapeLines(summary+"\n  "+strings.Join(plan.Steps, "\n  ")))
+	_, err = fmt.Fprintln(a.out, term.EscapeLines(summary+"\n  "+strings.Join(plan.Steps, "\n  ")))
 	return err
 }
 
@@ -194,4 +197,29 @@ func (a *app) waitCommand() *cobra.Command {
 		}, hostd.ReadOnly())
 	}
 	return cmd
+}
+
+func (a *app) showLive(ctx context.Context, c *rawCollection, q hostd.Query) error {
+	show := func(update hostd.Update[rawValue]) error { return cmp.Or(a.out.JSON(update), a.out.Flush()) }
+	if a.out.Tables() {
+		table := term.NewLiveTable(a.out, c.Name(), q)
+		resized, stop := proc.NotifyRedraw()
+		defer stop()
+		var drawing sync.WaitGroup
+		defer drawing.Wait()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		drawing.Go(func() { table.Draw(ctx, resized) })
+		show = table.Update
+	}
+	for update, err := range c.Live(ctx, q) {
+		if err == nil {
+			err = show(update)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) getCommand() *cobra.Command {
@@ -33,14 +34,14 @@ func (a *app) showRow(row hostd.Row[json.RawMessage]) error {
 	if row.Meta != nil {
 		header, cells = append(header, "META"), append(cells, string(row.Meta))
 	}
-	if err := a.out.show(row, header, cells); err != nil || !a.out.tables() {
+	if err := a.out.Show(row, header, cells); err != nil || !a.out.Tables() {
 		return err
 	}
 	var document bytes.Buffer
 	if err := json.Indent(&document, row.Value, "", "  "); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintln(a.out, escapeLines(document.String()))
+	_, err := fmt.Fprintln(a.out, term.EscapeLines(document.String()))
 	return err
 }
 
@@ -53,7 +54,7 @@ func (a *app) collectionsCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return showEach(a.out, all, []string{"COLLECTION", "ROWS"}, func(c hostd.CollectionInfo) []string {
+				return term.ShowEach(a.out, all, []string{"COLLECTION", "ROWS"}, func(c hostd.CollectionInfo) []string {
 					return []string{c.Name, itoa(c.Rows)}
 				})
 			}, hostd.ReadOnly())

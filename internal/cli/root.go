@@ -7,12 +7,15 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/proc"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 // app is what all commands share.
@@ -22,13 +25,15 @@ type app struct {
 	timeout time.Duration
 	verbose bool
 
-	out     *output
-	signals *signals
+	out *term.Output
+	dbs databases
+	// quit ends the command's context.
+	quit context.CancelCauseFunc
 	// started is set once the command line has been understood.
 	started bool
 }
 
-func newApp() *app { return &app{out: newOutput(), signals: &signals{}} }
+func newApp() *app { return &app{out: term.NewOutput()} }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -53,14 +58,14 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 			}
 			a.started = true
 			if cmd.Name() == "watch" || cmd.Name() == "listen" || cmd.Flags().Changed("live") || cmd.Flags().Changed("watch") {
-				a.signals.quitWithReader()
+				proc.QuitWithReader(a.quit)
 			}
 			return inheritFence(cmd)
 		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.path, "db", cmp.Or(os.Getenv("HOSTD_DB"), "hostd.db"), "the database's `path`; also $HOSTD_DB")
-	flags.BoolVar(&a.out.forceJSON, "json", false, "print JSON lines, also on a terminal")
+	flags.BoolVar(&a.out.ForceJSON, "json", false, "print JSON lines, also on a terminal")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Second, "how long to wait for other processes")
 	flags.StringVar(&a.name, "member-name", "", "this member's `name` in status")
 	flags.BoolVar(&a.verbose, "verbose", false, "log elections and trouble to stderr")
@@ -118,7 +123,7 @@ func (a *app) open(cmd *cobra.Command, options ...hostd.Option) (*hostd.DB, erro
 	if os.Getenv("HOSTD_NO_BUS") == "1" {
 		options = append(options, hostd.WithoutBus())
 	}
-	return a.signals.open(ctx, a.path, options)
+	return a.dbs.open(ctx, a.path, options)
 }
 
 // bounded applies --timeout.
@@ -144,7 +149,7 @@ func (a *app) completeCollection(cmd *cobra.Command, args []string, prefix strin
 		_ = a.once(cmd, func(ctx context.Context, db *hostd.DB) error { // no database, no names
 			all, err := db.Collections(ctx)
 			for _, c := range all {
-				if strings.HasPrefix(c.Name, prefix) && escape(c.Name) == c.Name {
+				if strings.HasPrefix(c.Name, prefix) && term.Escape(c.Name) == c.Name {
 					names = append(names, c.Name)
 				}
 			}
@@ -154,7 +159,7 @@ func (a *app) completeCollection(cmd *cobra.Command, args []string, prefix strin
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// numberMark hides a negative number from the flag parser. No real argument can hold it.
+// numberMark hides a negative number from the flag parser. No real argument can contain it.
 const numberMark = "\x00"
 
 var negativeNumber = regexp.MustCompile(`^-\d`)
@@ -174,3 +179,5 @@ func protectNumbers(root *cobra.Command, args []string) []string {
 	}
 	return args
 }
+
+func itoa[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }

@@ -5,23 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/proc"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 // Run carries out one command line, given without the program's name, and returns
 // the exit code. It takes over the signals and standard streams, so call it once.
 func Run(args []string) int {
 	a := newApp()
-	ctx := a.signals.listen()
+	ctx, quit := proc.Listen(a.dbs.suspend)
+	a.quit = quit
 	root := a.rootCommand()
 	root.SetArgs(protectNumbers(root, args))
 	cmd, err := root.ExecuteContextC(ctx)
 	if _, ours := errors.AsType[*hostd.Error](err); err != nil && !a.started && !ours {
 		err = invalid("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
 	}
-	if closeErr := errors.Join(a.out.flush(), a.signals.closeAll()); err == nil {
+	if closeErr := errors.Join(a.out.Flush(), a.dbs.closeAll()); err == nil {
 		err = closeErr
 	}
 	return report(ctx, asWrapper(cmd, err))
@@ -37,16 +39,15 @@ func (e exitCode) Error() string { return fmt.Sprint(e.err) }
 
 // report prints err and returns the exit code.
 func report(ctx context.Context, err error) int {
-	const bySignal = 128
 	code := 1
 	if own, ok := errors.AsType[exitCode](err); ok {
 		code, err = own.code, own.err
 	} else if err == nil {
 		code = 0
-	} else if errors.Is(err, syscall.EPIPE) {
-		return bySignal + int(syscall.SIGPIPE)
-	} else if signal, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) && !errors.Is(err, hostd.ErrUnknownOutcome) {
-		if code = bySignal + int(signal); err.Error() == context.Canceled.Error() {
+	} else if quiet, ok := proc.BrokenPipe(err); ok {
+		return quiet
+	} else if bySignal, ok := proc.Interrupted(ctx); ok && errors.Is(err, context.Canceled) && !errors.Is(err, hostd.ErrUnknownOutcome) {
+		if code = bySignal; err.Error() == context.Canceled.Error() {
 			return code
 		}
 	} else {
@@ -57,7 +58,7 @@ func report(ctx context.Context, err error) int {
 		}
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "hostd:", escapeLines(err.Error()))
+		fmt.Fprintln(os.Stderr, "hostd:", term.EscapeLines(err.Error()))
 	}
 	return code
 }

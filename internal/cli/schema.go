@@ -15,14 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/rpc"
 )
-
-// schemaState is what the command and the stdio methods print.
-type schemaState struct {
-	Collection string `json:"collection"`
-	Schema     int64  `json:"schema"`
-	Migrated   bool   `json:"migrated"`
-}
 
 func (a *app) schemaCommand() *cobra.Command {
 	return &cobra.Command{
@@ -36,7 +30,7 @@ to this one. They commit together with the new version. Until then, and for at m
 		Example: `  hostd schema todos 2 -- jq -c '{op: "patch", key, value: {tags: []}}'`,
 		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: a.completeCollection,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			state, stance := schemaState{Collection: args[0]}, hostd.ReadOnly()
+			state, stance := rpc.SchemaState{Collection: args[0]}, hostd.ReadOnly()
 			if dash := cmd.ArgsLenAtDash(); len(args) > 2 && dash != 2 || dash == 1 {
 				return invalid("the migration goes after the version and --")
 			}
@@ -58,7 +52,7 @@ to this one. They commit together with the new version. Until then, and for at m
 				if err != nil {
 					return err
 				}
-				return a.out.show(state, []string{"COLLECTION", "SCHEMA", "MIGRATED NOW"},
+				return a.out.Show(state, []string{"COLLECTION", "SCHEMA", "MIGRATED NOW"},
 					[]string{state.Collection, itoa(state.Schema), strconv.FormatBool(state.Migrated)})
 			}, stance)
 		},
@@ -89,7 +83,7 @@ func commandMigration(c *rawCollection, command []string) hostd.Migration {
 		for dec := json.NewDecoder(&output); ; {
 			var op hostd.Op
 			if err := dec.Decode(&op); errors.Is(err, io.EOF) {
-				return inCollection(c.Name(), ops), nil
+				return rpc.DefaultCollection(c.Name(), ops), nil
 			} else if err != nil {
 				return nil, invalid("op %d of the migration: %v", len(ops)+1, err)
 			}
@@ -114,15 +108,6 @@ func feedRows(ctx context.Context, c *rawCollection, to io.WriteCloser) error {
 	return nil
 }
 
-func inCollection(collection string, ops []hostd.Op) []hostd.Op {
-	for i := range ops {
-		if ops[i].Collection == "" && ops[i].Kind != hostd.OpSQL {
-			ops[i].Collection = collection
-		}
-	}
-	return ops
-}
-
 // addSchemaFlag returns a function that gives the commit options for --if-schema.
 func addSchemaFlag(cmd *cobra.Command) func() []hostd.CommitOption {
 	version := cmd.Flags().Int64("if-schema", 0, "fail unless the collection is at this schema `version`")
@@ -132,49 +117,4 @@ func addSchemaFlag(cmd *cobra.Command) func() []hostd.CommitOption {
 		}
 		return []hostd.CommitOption{hostd.IfSchema(*version)}
 	}
-}
-
-type schemaParams struct {
-	Collection string `json:"collection"`
-}
-
-func rpcSchema(ctx context.Context, s *server, params schemaParams) (schemaState, error) {
-	version, err := rawRows(s.db, params.Collection).Schema(ctx)
-	return schemaState{Collection: params.Collection, Schema: version}, err
-}
-
-type migrateParams struct {
-	schemaParams
-	deadline
-	Schema int64      `json:"schema"`
-	Ops    []hostd.Op `json:"ops"`
-	// ReadAt is the version of the rows that the client made the ops from.
-	ReadAt *int64 `json:"readAt"`
-	From   *int64 `json:"from"`
-}
-
-// rpcMigrate takes a migration that the client has worked out beforehand, since
-// the writer lock must never wait for a client.
-func rpcMigrate(ctx context.Context, s *server, params migrateParams) (schemaState, error) {
-	var migration hostd.Migration
-	if params.Ops != nil {
-		migration = func(ctx context.Context, from int64) ([]hostd.Op, error) {
-			stale := &hostd.Error{Kind: "conflict", Code: "version",
-				Message: fmt.Sprintf("%q has changed since the migration read it: read it again", params.Collection)}
-			if params.From != nil && *params.From != from {
-				return nil, stale
-			}
-			if params.ReadAt != nil {
-				for _, err := range s.db.Changes(ctx, *params.ReadAt, hostd.InCollection(params.Collection)) {
-					if err != nil {
-						return nil, err
-					}
-					return nil, stale
-				}
-			}
-			return inCollection(params.Collection, params.Ops), nil
-		}
-	}
-	migrated, err := rawRows(s.db, params.Collection).Migrate(ctx, params.Schema, migration)
-	return schemaState{params.Collection, params.Schema, migrated}, err
 }

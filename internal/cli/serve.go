@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -37,7 +38,7 @@ func stay(ctx context.Context, db *hostd.DB) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "hostd: serving %s as %s, pid %d\n", escape(db.Path()), status.Mode, os.Getpid())
+	fmt.Fprintf(os.Stderr, "hostd: serving %s as %s, pid %d\n", term.Escape(db.Path()), status.Mode, os.Getpid())
 	for check := time.Tick(2 * time.Second); !errors.Is(err, hostd.ErrReplaced); {
 		select {
 		case <-ctx.Done():

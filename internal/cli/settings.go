@@ -28,7 +28,7 @@ func (a *app) settingsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.out.show(struct {
+			return a.out.Show(struct {
 				Durability hostd.Durability `json:"durability"`
 				LogCommits int64            `json:"logCommits"`
 				LogBytes   int64            `json:"logBytes"`

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqltext"
 )
@@ -86,14 +87,14 @@ func (a *app) readSQL(ctx context.Context, db *hostd.DB, statement string, args 
 	var rows []hostd.SQLRow
 	showPage := func() (err error) {
 		if len(rows) > 0 {
-			err = a.out.table(rows[0].Columns, sqlCells(rows))
+			err = a.out.Table(rows[0].Columns, sqlCells(rows))
 		}
 		rows = rows[:0]
 		return err
 	}
 	for row, err := range db.QuerySQL(ctx, statement, args...) {
-		if err == nil && !a.out.tables() {
-			err = a.out.json(row)
+		if err == nil && !a.out.Tables() {
+			err = a.out.JSON(row)
 		} else if err == nil {
 			if rows = append(rows, row); len(rows) == page {
 				err = showPage()
@@ -128,8 +129,8 @@ func sqlCells(rows []hostd.SQLRow) [][]string {
 }
 
 func (a *app) showSQLReceipt(receipt hostd.Receipt) error {
-	if !a.out.tables() {
-		return a.out.json(receipt)
+	if !a.out.Tables() {
+		return a.out.JSON(receipt)
 	}
 	var result struct {
 		Changes int64
@@ -139,7 +140,7 @@ func (a *app) showSQLReceipt(receipt hostd.Receipt) error {
 		return err
 	}
 	for _, row := range result.Rows {
-		_, _ = fmt.Fprintln(a.out, escape(string(row))) // the table below has the error
+		_, _ = fmt.Fprintln(a.out, term.Escape(string(row))) // the table below has the error
 	}
 	receipt.Results = []json.RawMessage{fmt.Appendf(nil, "%d changed", result.Changes)}
 	return a.showReceipt(receipt)
@@ -147,11 +148,11 @@ func (a *app) showSQLReceipt(receipt hostd.Receipt) error {
 
 func (a *app) liveSQL(ctx context.Context, db *hostd.DB, statement string, args []any) error {
 	for result, err := range db.LiveSQL(ctx, statement, args...) {
-		if err == nil && a.out.tables() {
-			title := fmt.Sprintf("version %d, %s", result.Version, plural(len(result.Rows), "row"))
-			err = a.out.redraw(append([]string{title}, a.out.tableLines(result.Columns, sqlCells(result.Rows))...))
+		if err == nil && a.out.Tables() {
+			title := fmt.Sprintf("version %d, %s", result.Version, term.Plural(len(result.Rows), "row"))
+			err = a.out.Redraw(append([]string{title}, a.out.TableLines(result.Columns, sqlCells(result.Rows))...))
 		} else if err == nil {
-			err = cmp.Or(a.out.json(result), a.out.flush())
+			err = cmp.Or(a.out.JSON(result), a.out.Flush())
 		}
 		if err != nil {
 			return err

@@ -26,8 +26,8 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !a.out.tables() {
-				return a.out.json(status)
+			if !a.out.Tables() {
+				return a.out.JSON(status)
 			}
 			_, err = fmt.Fprintln(a.out, strings.Join(a.statusLines(status), "\n"))
 			return err
@@ -46,14 +46,14 @@ func (a *app) statusLines(status hostd.Status) []string {
 	if status.Reason != "" {
 		mode += ": " + status.Reason
 	}
-	lines := a.out.tableLines(nil, [][]string{
+	lines := a.out.TableLines(nil, [][]string{
 		{"path", status.Path}, {"database", status.Database}, {"version", itoa(status.Version)}, {"leader", leader}, {"mode", mode},
 	})
 	var members [][]string
 	for _, m := range status.Members {
 		members = append(members, []string{itoa(m.PID), m.Name, m.ID})
 	}
-	lines = append(append(lines, ""), a.out.tableLines([]string{"PID", "NAME", "MEMBER"}, members)...)
+	lines = append(append(lines, ""), a.out.TableLines([]string{"PID", "NAME", "MEMBER"}, members)...)
 	return slices.Concat(lines, a.roleLines(status.Roles), a.sourceLines(status.Sources), a.syncLines(status.Sync))
 }
 
@@ -69,5 +69,5 @@ func (a *app) roleLines(roles []hostd.RoleInfo) []string {
 	if rows == nil {
 		return nil
 	}
-	return append([]string{""}, a.out.tableLines([]string{"ROLE", "KIND", "TERM", "PID"}, rows)...)
+	return append([]string{""}, a.out.TableLines([]string{"ROLE", "KIND", "TERM", "PID"}, rows)...)
 }

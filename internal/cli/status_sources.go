@@ -23,10 +23,10 @@ func (a *app) sourceLines(sources []hostd.SourceStatus) (lines []string) {
 		}
 	}
 	if owners != nil {
-		lines = append(append(lines, ""), a.out.tableLines([]string{"SOURCE", "OWNER", "TERM", "WANTED", "STATE"}, owners)...)
+		lines = append(append(lines, ""), a.out.TableLines([]string{"SOURCE", "OWNER", "TERM", "WANTED", "STATE"}, owners)...)
 	}
 	if demand != nil {
-		lines = append(append(lines, ""), a.out.tableLines([]string{"DEMAND", "KIND", "WHAT", "MEMBERS", "STATE"}, demand)...)
+		lines = append(append(lines, ""), a.out.TableLines([]string{"DEMAND", "KIND", "WHAT", "MEMBERS", "STATE"}, demand)...)
 	}
 	return lines
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -142,7 +143,7 @@ func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, on
 	if status.KeptAside > 0 {
 		fmt.Fprintf(os.Stderr, "hostd: %d kept aside: see `hostd outbox aside`\n", status.KeptAside)
 	}
-	return a.out.show(status, syncHeader, syncRow(status))
+	return a.out.Show(status, syncHeader, syncRow(status))
 }
 
 // tellProgress prints a line for each new state or trouble, and one a second while there is a backlog.
@@ -177,7 +178,7 @@ func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
 		}
 		loadedAll := status.Total > 0 && status.Loaded == status.Total
 		if news != told || progress != "" && progress != toldProgress && (loadedAll || time.Since(last) >= time.Second) {
-			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(scope), escape(news+progress))
+			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(scope), term.Escape(news+progress))
 			told, toldProgress, last = news, progress, time.Now()
 		}
 	}
@@ -200,7 +201,7 @@ func tellSources(ctx context.Context, db *hostd.DB, collections []string) error 
 			news := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
 			if slices.Contains(collections, source.Collection) && news != told[source.Collection] {
 				told[source.Collection] = news
-				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", escape(source.Collection), escape(news))
+				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(source.Collection), term.Escape(news))
 			}
 		}
 	}
@@ -226,14 +227,14 @@ func (a *app) syncStatusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return showEach(a.out, all, syncHeader, syncRow)
+			return term.ShowEach(a.out, all, syncHeader, syncRow)
 		}
 		for status, err := range db.WatchSync(cmd.Context()) {
-			if err == nil && a.out.tables() {
+			if err == nil && a.out.Tables() {
 				all, readErr := current()
-				err = cmp.Or(readErr, a.out.redraw(a.syncLines(all)))
+				err = cmp.Or(readErr, a.out.Redraw(a.syncLines(all)))
 			} else if err == nil && !hidden(status) {
-				err = cmp.Or(a.out.json(status), a.out.flush())
+				err = cmp.Or(a.out.JSON(status), a.out.Flush())
 			}
 			if err != nil {
 				return err
@@ -268,5 +269,5 @@ func (a *app) syncLines(all []hostd.SyncStatus) []string {
 	if rows == nil {
 		return nil
 	}
-	return append([]string{""}, a.out.tableLines(syncHeader, rows)...)
+	return append([]string{""}, a.out.TableLines(syncHeader, rows)...)
 }

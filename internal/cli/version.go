@@ -17,7 +17,7 @@ func (a *app) versionCommand() *cobra.Command {
 			if release != "" {
 				b.Version = release
 			}
-			return a.out.show(b, []string{"VERSION", "FORMAT", "PROTOCOL", "SQLITE"}, []string{b.Version, itoa(b.Format), itoa(b.Protocol), b.SQLite})
+			return a.out.Show(b, []string{"VERSION", "FORMAT", "PROTOCOL", "SQLITE"}, []string{b.Version, itoa(b.Format), itoa(b.Protocol), b.SQLite})
 		},
 	}
 }

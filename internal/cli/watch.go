@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -33,7 +34,7 @@ reaches, a reset is printed instead: read afresh what you keep, and go on.`,
 		}
 		for commit, err := range db.Watch(cmd.Context(), options...) {
 			if err == nil {
-				err = cmp.Or(a.showCommit(commit), a.out.flush())
+				err = cmp.Or(a.showCommit(commit), a.out.Flush())
 			}
 			if err != nil {
 				return err
@@ -45,8 +46,8 @@ reaches, a reset is printed instead: read afresh what you keep, and go on.`,
 }
 
 func (a *app) showCommit(commit hostd.Commit) error {
-	if !a.out.tables() {
-		return a.out.json(commit)
+	if !a.out.Tables() {
+		return a.out.JSON(commit)
 	}
 	var lines []string
 	for _, c := range commit.Changes {
@@ -61,9 +62,9 @@ func (a *app) showCommit(commit hostd.Commit) error {
 	} else if lines == nil {
 		lines = []string{"(no change)"}
 	}
-	width, _ := a.out.size()
+	width, _ := a.out.Size()
 	for _, line := range lines {
-		if _, err := fmt.Fprintln(a.out, clip(fmt.Sprintf("%6d  %s", commit.Version, line), width)); err != nil {
+		if _, err := fmt.Fprintln(a.out, term.Clip(fmt.Sprintf("%6d  %s", commit.Version, line), width)); err != nil {
 			return err
 		}
 	}

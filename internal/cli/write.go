@@ -59,7 +59,7 @@ func (a *app) showReceipt(receipt hostd.Receipt) error {
 		}
 		header, row = append(header, "RESULT"), append(row, strings.Join(results, ", "))
 	}
-	return a.out.show(receipt, header, row)
+	return a.out.Show(receipt, header, row)
 }
 
 // rowCommand is writeCommand for one op on one row.

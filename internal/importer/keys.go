@@ -14,9 +14,9 @@ import (
 // Keys gives each record its key: from the field that the user names, which
 // every record must then have; else from its id; else a new one.
 type Keys struct {
-	Field     string
-	FromField int // how many keys came from Field
-	Generated int
+	Field     string // the user's, or "id"
+	FromField int    // how many keys came from Field
+	Generated int    // how many are new
 
 	required bool
 	prefix   string
@@ -46,7 +46,7 @@ func (k *Keys) of(record jsontext.Value) (string, error) {
 		key, err := jsontext.AppendUnquote(nil, raw)
 		return string(key), err
 	case kind == '0':
-		// Tools that hold all numbers as floats write the integer 7 as 7.0.
+		// Tools that keep all numbers as floats write the integer 7 as 7.0.
 		whole, fraction, _ := strings.Cut(string(raw), ".")
 		if strings.Trim(fraction, "0") != "" || strings.ContainsAny(whole, "eE") {
 			return "", fmt.Errorf("the key field %q is %.40s; a key is text or an integer", k.Field, raw)

@@ -1,5 +1,3 @@
-// Package importer reads the input of an import: JSON Lines, JSON arrays of
-// objects, or objects one after another, in memory that does not grow with it.
 package importer
 
 import (
@@ -35,6 +33,7 @@ type Record struct {
 
 // Reader yields each record as soon as its last byte has arrived.
 type Reader struct {
+	// Keys counts where the keys of the records so far came from.
 	Keys *Keys
 
 	input   *input

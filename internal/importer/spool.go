@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bufio"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -9,34 +10,51 @@ import (
 	"os"
 )
 
-// Spool holds checked records in a temporary file, so that input of any size,
+// spool keeps checked records in a temporary file, so that input of any size,
 // from a pipe too, can be read to its end before the first of it is written.
-type Spool struct {
+type spool struct {
 	file *os.File
 	buf  *bufio.Writer
 	enc  *gob.Encoder
 	dec  *gob.Decoder
 }
 
-// NewSpool reads all of r. It calls progress with the count of records so far.
-func NewSpool(r *Reader, progress func(records int)) (*Spool, error) {
+// spoolUntilDone is newSpool that returns when ctx ends, although a read from a pipe goes on.
+func spoolUntilDone(ctx context.Context, r *Reader, progress func(records int)) (*spool, error) {
+	var s *spool
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		s, err = newSpool(r, progress)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return s, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// newSpool reads all of r. It calls progress with the count of records so far.
+func newSpool(r *Reader, progress func(records int)) (*spool, error) {
 	file, err := os.CreateTemp("", "hostd-import-")
 	if err != nil {
 		return nil, spoolError(err)
 	}
-	s := &Spool{file: file, buf: bufio.NewWriterSize(file, 64<<10)}
+	s := &spool{file: file, buf: bufio.NewWriterSize(file, 64<<10)}
 	s.enc = gob.NewEncoder(s.buf)
 	// Without a name the file goes with the process, however that ends.
 	if err = spoolError(os.Remove(file.Name())); err == nil {
 		err = s.fill(r, progress)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-func (s *Spool) fill(r *Reader, progress func(records int)) error {
+func (s *spool) fill(r *Reader, progress func(records int)) error {
 	for n := 1; ; n++ {
 		record, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -60,12 +78,11 @@ func spoolError(err error) error {
 	return fmt.Errorf("cannot keep the input while it is checked: %w; set TMPDIR to a directory with room, or use --stream", err)
 }
 
-// Next returns the next record, or io.EOF after the last.
-func (s *Spool) Next() (Record, error) {
+// next returns the next record, or io.EOF after the last.
+func (s *spool) next() (Record, error) {
 	var record Record
 	err := s.dec.Decode(&record)
 	return record, err
 }
 
-// Close frees the file.
-func (s *Spool) Close() error { return s.file.Close() }
+func (s *spool) close() error { return s.file.Close() }

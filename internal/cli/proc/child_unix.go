@@ -1,0 +1,104 @@
+//go:build unix
+
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// A child has quitGrace to end after a signal to its wrapper, which holds its
+	// role or lock meanwhile, and lossGrace once the role is another's.
+	quitGrace = 10 * time.Second
+	lossGrace = time.Second
+)
+
+// RunChild runs a command on this process's standard streams, with env added, and
+// returns its exit code as a shell would. It ends the command if ctx ends or this
+// process dies. An error means that there is no code: it could not run.
+func RunChild(ctx context.Context, args []string, env ...string) (code int, err error) {
+	child := exec.Command(args[0], args[1:]...)
+	child.Stdin, child.Stdout, child.Stderr, child.Env = os.Stdin, os.Stdout, os.Stderr, append(os.Environ(), env...)
+	// A process group of its own lets the child's children be ended with it, but
+	// would cut it off from the keyboard.
+	foreground, err := unix.IoctlGetInt(int(os.Stdin.Fd()), unix.TIOCGPGRP)
+	atKeyboard := err == nil && foreground == syscall.Getpgrp()
+	child.SysProcAttr = childAttributes()
+	child.SysProcAttr.Setpgid = !atKeyboard
+
+	guard, stopGuard, err := startGuard()
+	if err != nil {
+		return 0, err
+	}
+	defer stopGuard()
+	runtime.LockOSThread() // Linux signals the child when the thread that started it ends
+	defer runtime.UnlockOSThread()
+	if err := child.Start(); err != nil {
+		return 0, err
+	}
+	target := child.Process.Pid
+	if !atKeyboard {
+		target = -target
+	}
+	guard(target)
+	exited := make(chan error, 1)
+	go func() { exited <- child.Wait() }()
+	select {
+	case err = <-exited:
+	case <-ctx.Done():
+		err = endChild(context.Cause(ctx), target, exited)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return killedBy(status.Signal()), nil
+		}
+		return exit.ExitCode(), nil
+	}
+	return 0, err
+}
+
+// endChild asks a process, or the group -target, to end, and then insists.
+func endChild(cause error, target int, exited <-chan error) error {
+	signal, grace := syscall.SIGTERM, lossGrace
+	if quit, ok := errors.AsType[interrupted](cause); ok {
+		signal, grace = syscall.Signal(quit), quitGrace
+	}
+	if signal != syscall.SIGINT || target < 0 { // else Ctrl-C has reached it already
+		_ = syscall.Kill(target, signal)
+	}
+	_ = syscall.Kill(target, syscall.SIGCONT) // a stopped process would not act on it
+	select {
+	case err := <-exited:
+		if target < 0 { // its children must not outlast the role or lock
+			_ = syscall.Kill(target, syscall.SIGKILL)
+		}
+		return err
+	case <-time.After(grace):
+		_ = syscall.Kill(target, syscall.SIGKILL)
+		return <-exited
+	}
+}
+
+// startGuard starts a shell that waits for a pipe from this process to close,
+// and then kills the target that it was given: nothing else outlives a SIGKILL.
+func startGuard() (guard func(target int), stopGuard func(), err error) {
+	shell := exec.Command("/bin/sh", "-c", `read target || exit; read never; kill -s KILL -- "$target"`, "hostd-guard")
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	pipe, err := shell.StdinPipe()
+	if err == nil {
+		err = shell.Start()
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("starting the command's guard: %w", err)
+	}
+	return func(target int) { _, _ = fmt.Fprintln(pipe, target) }, func() { _, _ = shell.Process.Kill(), shell.Wait() }, nil
+}

@@ -1,0 +1,70 @@
+package rpc
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/rpc/jsonrpc"
+)
+
+// call is one request. Its handler must reply exactly once, from any goroutine.
+type call struct {
+	request *jsonrpc.Request
+	server  *server
+}
+
+// reply answers with err, or if that is nil with result.
+func (c *call) reply(result any, err error) {
+	if err != nil {
+		c.request.Fail(wireError(err))
+		return
+	}
+	c.request.Reply(result)
+}
+
+// wireError gives an error the form in which the client receives it.
+func wireError(err error) *jsonrpc.Error {
+	cause, code := protocol.AsError(err), jsonrpc.CodeServer
+	if errors.Is(cause, hostd.ErrInvalid) {
+		code = jsonrpc.CodeInvalidParams
+	}
+	return &jsonrpc.Error{Code: code, Message: cause.Message, Data: jsonrpc.ErrorData{Kind: string(cause.Kind), Code: cause.Code, ID: cause.ID}}
+}
+
+// invalid is an error of bad params.
+func invalid(format string, args ...any) error {
+	return &hostd.Error{Kind: "invalid", Message: fmt.Sprintf(format, args...)}
+}
+
+// timed is params that decide how long their call may take.
+type timed interface {
+	context(*server) (context.Context, context.CancelFunc)
+}
+
+// deadline is the part of params that overrides [Options.Timeout].
+type deadline struct {
+	TimeoutMs int64 `json:"timeoutMs"`
+}
+
+func (d deadline) context(s *server) (context.Context, context.CancelFunc) {
+	if d.TimeoutMs == 0 {
+		return s.bounded(s.ctx)
+	}
+	return context.WithTimeout(s.ctx, milliseconds(d.TimeoutMs))
+}
+
+// milliseconds clamps what the client sent, so that it cannot overflow.
+func milliseconds(ms int64) time.Duration {
+	const year = int64(365 * 24 * time.Hour / time.Millisecond)
+	return time.Duration(max(min(ms, year), -1)) * time.Millisecond
+}
+
+// rawRows is a collection whose documents pass through undecoded, so numbers keep every digit.
+func rawRows(db *hostd.DB, collection string) *hostd.Collection[json.RawMessage] {
+	return hostd.NewCollection[json.RawMessage](db, collection)
+}

@@ -1,0 +1,30 @@
+package rpc
+
+import (
+	"context"
+
+	"github.com/hostd/hostd"
+)
+
+type commitParams struct {
+	deadline
+	Ops   []hostd.Op `json:"ops"`
+	ID    string     `json:"id"`
+	Fence *struct {
+		Role string `json:"role"`
+		Term int64  `json:"term"`
+	} `json:"fence"`
+}
+
+func handleCommit(c *call, params commitParams) {
+	if fence := params.Fence; fence != nil && (fence.Role == "" || fence.Term < 1) {
+		c.reply(nil, invalid("a fence needs a role and a term of 1 or more"))
+		return
+	}
+	c.write(params.deadline, func(ctx context.Context) *hostd.Pending {
+		if fence := params.Fence; fence != nil {
+			ctx = hostd.WithFence(ctx, c.server.db.Path(), fence.Role, fence.Term)
+		}
+		return c.server.db.Send(ctx, params.Ops, hostd.WithID(params.ID))
+	})
+}

@@ -1,0 +1,11 @@
+// Package jsonrpc is the server's side of JSON-RPC 2.0, with one message a line.
+// It knows no database and no method.
+//
+// [Conn.Serve] hands over requests in the order of their lines. Each must be
+// answered exactly once, in any order and from any goroutine. A line that is no
+// request is answered here, and the connection goes on. Batches are refused.
+//
+// Nothing is queued for the client: a reply or a notification blocks while it
+// does not read. Its requests then stay open, and at the limits on open requests
+// Serve stops reading, so a client that only writes costs bounded memory.
+package jsonrpc

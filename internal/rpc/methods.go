@@ -1,0 +1,52 @@
+package rpc
+
+// methods are the methods that docs/rpc.md specifies. The adapter around each,
+// from order.go, says where it stands in the client's order.
+var methods = map[string]handler{
+	"commit":      withParams(handleCommit),
+	"get":         reading(handleGet),
+	"watch":       ordered(handleWatch),
+	"unsubscribe": ordered(handleUnsubscribe),
+	"receipt":     reading(handleReceipt),
+	"collections": reading(handleCollections),
+	"meta":        reading(handleMeta),
+	"changes":     reading(handleChanges),
+	"lead":        withParams(handleLead),
+	"renew":       withParams(handleRenew),
+	"lock":        withParams(handleLock),
+	"publish":     withParams(handlePublish),
+	"listen":      withParams(handleListen),
+	"presence":    withParams(handlePresence),
+	"status":      reading(handleStatus),
+
+	"sql":       withParams(handleSQL),
+	"sqlStream": ordered(handleSQLStream),
+	"liveSql":   ordered(handleLiveSQL),
+
+	"query":     reading(handleQuery),
+	"count":     reading(handleCount),
+	"explain":   reading(handleExplain),
+	"wait":      withParams(handleWait),
+	"live":      ordered(headStart(handleLive)),
+	"addIndex":  writing(handleAddIndex),
+	"dropIndex": writing(handleDropIndex),
+	"indexes":   reading(handleIndexes),
+	"schema":    reading(handleSchema),
+	"migrate":   writing(handleMigrate),
+
+	"demand": withParams(handleDemand),
+	"ask":    ordered(handleAsk),
+	"source": ordered(handleSource),
+	"feed":   writing(handleFeed),
+	"settle": ordered(handleSettle),
+	"send":   ordered(handleSend),
+
+	"syncStatus":    reading(handleSyncStatus),
+	"watchSync":     ordered(handleWatchSync),
+	"syncNow":       waiting(handleSyncNow),
+	"waitLive":      waiting(handleWaitLive),
+	"waitConfirmed": waiting(handleWaitConfirmed),
+	"outbox":        reading(handleOutbox),
+	"retry":         reading(handleRetry),
+	"discard":       reading(handleDiscard),
+}

@@ -1,0 +1,104 @@
+package rpc
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
+)
+
+// eitherForm is a filter or an order: text, or its JSON form as text.
+type eitherForm string
+
+func (f *eitherForm) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '{', '[':
+		*f = eitherForm(data)
+		return nil
+	case '"', 'n':
+		return json.Unmarshal(data, (*string)(f))
+	}
+	return invalid("a filter or an order is text or a tree, not %.40s", data)
+}
+
+type filterParams struct {
+	Collection string            `json:"collection"`
+	Where      eitherForm        `json:"where"`
+	Args       []json.RawMessage `json:"args"`
+}
+
+type queryParams struct {
+	filterParams
+	OrderBy eitherForm `json:"orderBy"`
+	Limit   *int       `json:"limit"`
+	Offset  int        `json:"offset"`
+	After   string     `json:"after"`
+}
+
+func (p queryParams) query() hostd.Query {
+	return hostd.Query{Where: string(p.Where), Args: protocol.Values(p.Args), OrderBy: string(p.OrderBy), Limit: p.Limit, Offset: p.Offset, After: p.After}
+}
+
+func handleQuery(ctx context.Context, s *server, params queryParams) (hostd.Page[json.RawMessage], error) {
+	return rawRows(s.db, params.Collection).Page(ctx, params.query())
+}
+
+func handleCount(ctx context.Context, s *server, params filterParams) (int64, error) {
+	return rawRows(s.db, params.Collection).Count(ctx, string(params.Where), protocol.Values(params.Args)...)
+}
+
+func handleExplain(ctx context.Context, s *server, params queryParams) (hostd.Plan, error) {
+	return rawRows(s.db, params.Collection).Explain(ctx, params.query())
+}
+
+type waitParams struct {
+	filterParams
+	deadline
+}
+
+// handleWait takes none of the turns of reads, since it may last.
+func handleWait(c *call, params waitParams) {
+	s := c.server
+	s.order.afterWrites(func() {
+		ctx, cancel := params.context(s)
+		defer cancel()
+		c.reply(rawRows(s.db, params.Collection).Wait(ctx, string(params.Where), protocol.Values(params.Args)...))
+	})
+}
+
+func handleLive(c *call, params queryParams) {
+	type update struct {
+		subscribed
+		hostd.Update[json.RawMessage]
+	}
+	s := c.server
+	liveCtx, end := context.WithCancelCause(s.ctx)
+	next, stop := iter.Pull2(rawRows(s.db, params.Collection).Live(liveCtx, params.query()))
+	first, err, _ := next()
+	if err != nil {
+		stop()
+		end(nil)
+		c.reply(nil, err)
+		return
+	}
+	c.subscribe(func(id subscribed) any { return update{id, first} }, func(ctx context.Context, id subscribed) error {
+		defer stop()
+		context.AfterFunc(ctx, func() {
+			if errors.Is(context.Cause(ctx), errEndOfInput) { // the client still hears of its last commits
+				end(wait.ErrFinish)
+			}
+			end(nil)
+		})
+		for {
+			diffs, err, more := next()
+			if err != nil || !more {
+				return err
+			}
+			s.conn.Notify("diff", update{id, diffs})
+		}
+	})
+}

@@ -1,0 +1,104 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/rpc/jsonrpc"
+	"github.com/hostd/hostd/internal/wait"
+)
+
+// Options adjust [Serve]. The zero value is valid.
+type Options struct {
+	// Timeout is the deadline of a call that gives no timeoutMs. Zero means 30 s.
+	Timeout time.Duration
+	// AwaitHangUp, if set, blocks until nobody reads the output, and returns the
+	// error that a write would get, or nil if it cannot tell. It is called at the
+	// end of the input, so that the long waits of a client that is gone leave no
+	// process behind although there is nothing to write.
+	AwaitHangUp func() error
+}
+
+// server is one client's connection.
+type server struct {
+	db      *hostd.DB
+	conn    *jsonrpc.Conn
+	timeout time.Duration
+
+	// ctx ends when the client is gone, or the caller of Serve gives up.
+	ctx  context.Context
+	quit context.CancelCauseFunc
+	// input ends with the client's input, and with it the waits for locks.
+	input context.Context
+
+	order         order
+	subscriptions subscriptions
+	sourceCalls   sourceCalls
+}
+
+// Serve answers the requests that come from in, as UTF-8, on out. It returns nil
+// once in has ended and all is answered; otherwise the error of ctx, in or out.
+//
+// Reads and writes cannot be cancelled, so after an error one may still be under
+// way, as may AwaitHangUp in any case. Serve does not close db.
+func Serve(ctx context.Context, db *hostd.DB, in io.Reader, out io.Writer, options Options) error {
+	s := &server{db: db, timeout: cmp.Or(options.Timeout, wait.DefaultTimeout), order: newOrder()}
+	s.conn = jsonrpc.NewConn(out, s.abandon)
+	s.ctx, s.quit = context.WithCancelCause(ctx)
+	defer s.quit(nil)
+	input, endInput := context.WithCancel(s.ctx)
+	defer endInput()
+	s.input = input
+	go trimWhenIdle(s.ctx)
+	go s.order.runSteps()
+	ended := make(chan error, 1)
+	go func() {
+		err := s.conn.Serve(in, s.dispatch)
+		endInput()
+		go s.abandonOnHangUp(options.AwaitHangUp)
+		close(s.order.steps)
+		// Calls first: one may still start a subscription, or commit what one must deliver.
+		s.conn.Wait()
+		s.subscriptions.finish()
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return cmp.Or(err, s.conn.Err())
+	case <-s.ctx.Done():
+		return cmp.Or(ctx.Err(), context.Cause(s.ctx))
+	}
+}
+
+func (s *server) dispatch(request *jsonrpc.Request) {
+	handle := methods[request.Method]
+	if handle == nil {
+		request.Fail(jsonrpc.Invalid(jsonrpc.CodeNoMethod, "there is no method %.40q", request.Method))
+		return
+	}
+	handle(&call{request, s})
+}
+
+// abandon quits for a client that is gone, but not at once: an editor's last
+// commits may still be in the pipe.
+func (s *server) abandon(why error) {
+	const grace = 2 * time.Second
+	time.AfterFunc(grace, func() { s.quit(why) })
+}
+
+func (s *server) abandonOnHangUp(await func() error) {
+	if await == nil {
+		return
+	}
+	if err := await(); err != nil {
+		s.abandon(err)
+	}
+}
+
+// bounded applies the default deadline of a call.
+func (s *server) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, s.timeout)
+}

@@ -1,0 +1,110 @@
+package rpc
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqltext"
+)
+
+// maxSQLReply bounds the rows of one reply, as JSON.
+const maxSQLReply = 32 << 20
+
+type sqlParams struct {
+	SQL  string            `json:"sql"`
+	Args []json.RawMessage `json:"args"`
+}
+
+func (p sqlParams) args() []any { return protocol.Values(p.Args) }
+
+type sqlCallParams struct {
+	sqlParams
+	deadline
+	ID string `json:"id"`
+}
+
+// handleSQL runs a read in this process, and commits all else. Which it is must be
+// told from the text, as the table may come from a commit that is still in flight.
+func handleSQL(c *call, params sqlCallParams) {
+	if sqltext.Writes(params.SQL) {
+		c.write(params.deadline, func(ctx context.Context) *hostd.Pending {
+			return c.server.db.Send(ctx, []hostd.Op{hostd.SQL(params.SQL, params.args()...)}, hostd.WithID(params.ID))
+		})
+		return
+	}
+	reading(func(_ context.Context, s *server, _ struct{}) (result sqlRows, _ error) {
+		ctx, cancel := params.context(s)
+		defer cancel()
+		result.Rows = []json.RawMessage{}
+		size := 0
+		for row, err := range s.db.QuerySQL(ctx, params.SQL, params.args()...) {
+			text, encodeErr := row.MarshalJSON()
+			if err = errors.Join(err, encodeErr); err != nil {
+				return result, err
+			}
+			if size += len(text); size > maxSQLReply {
+				return result, invalid("the result is past the limit of 32 MiB for one reply: use sqlStream")
+			}
+			result.Rows = append(result.Rows, text)
+		}
+		return result, nil
+	})(c)
+}
+
+type sqlRows struct {
+	Rows []json.RawMessage `json:"rows"`
+}
+
+// handleSQLStream sends a result of any size, a page a notification.
+func handleSQLStream(c *call, params sqlParams) {
+	const pageBytes = 256 << 10
+	s := c.server
+	c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
+		page := struct {
+			subscribed
+			sqlRows
+			Done bool `json:"done"`
+		}{subscribed: id, sqlRows: sqlRows{[]json.RawMessage{}}}
+		readCtx, cancel := context.WithCancel(s.ctx) // the end of input does not cut the result short
+		defer cancel()
+		defer context.AfterFunc(ctx, func() {
+			if !errors.Is(context.Cause(ctx), errEndOfInput) {
+				cancel()
+			}
+		})()
+		size := 0
+		for row, err := range s.db.QuerySQL(readCtx, params.SQL, params.args()...) {
+			text, encodeErr := row.MarshalJSON()
+			if err = errors.Join(err, encodeErr); err != nil {
+				return err
+			}
+			page.Rows = append(page.Rows, text)
+			if size += len(text); size > pageBytes {
+				s.conn.Notify("sqlRows", page)
+				page.Rows, size = page.Rows[:0], 0
+			}
+		}
+		page.Done = true
+		s.conn.Notify("sqlRows", page)
+		return nil
+	})
+}
+
+func handleLiveSQL(c *call, params sqlParams) {
+	s := c.server
+	c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
+		for result, err := range s.db.LiveSQL(ctx, params.SQL, params.args()...) {
+			if err != nil {
+				return err
+			}
+			s.conn.Notify("sqlResult", struct {
+				subscribed
+				hostd.SQLResult
+			}{id, result})
+		}
+		return nil
+	})
+}
