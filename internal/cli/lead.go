@@ -10,8 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/cli/term"
-	"github.com/hostd/hostd/internal/rpc"
 )
 
 func (a *app) leadCommand() *cobra.Command {
@@ -61,32 +59,4 @@ func inheritFence(cmd *cobra.Command) error {
 	path := cmp.Or(os.Getenv("HOSTD_ROLE_DB"), cmd.Flag("db").Value.String())
 	cmd.SetContext(hostd.WithFence(cmd.Context(), path, role, term))
 	return nil
-}
-
-func (a *app) lockCommand() *cobra.Command {
-	cmd := wrapper(&cobra.Command{
-		Use: "lock NAME -- COMMAND...", Short: "Run a command while holding a named lock",
-		Long: `Wait for a named lock, for at most --timeout, and run a command while holding it.
-Exits as the command does, or with 125 if the lock was not had.`,
-		Example: "  hostd lock deploy -- ./deploy.sh\n  hostd lock cache --shared --try -- make test",
-	})
-	shared := cmd.Flags().Bool("shared", false, "keep out only those who want the lock for themselves")
-	try := cmd.Flags().Bool("try", false, "fail at once if the lock is not free")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-			lock, err := rpc.TakeLock(ctx, db, args[0], *shared, *try)
-			if err != nil {
-				return err
-			}
-			running, stop := context.WithCancel(cmd.Context())
-			defer stop()
-			go func() {
-				if err := rpc.AwaitLockLoss(running, lock, args[0]); err != nil {
-					fmt.Fprintln(os.Stderr, "hostd:", term.Escape(err.Error()))
-				}
-			}()
-			return runChild(running, args[1:], "HOSTD_DB="+db.Path())
-		}, hostd.OneShot())
-	}
-	return cmd
 }

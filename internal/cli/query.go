@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -15,44 +14,6 @@ import (
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/cli/term"
 )
-
-type (
-	rawValue      = json.RawMessage
-	rawRow        = hostd.Row[json.RawMessage]
-	rawCollection = hostd.Collection[json.RawMessage]
-)
-
-func rawRows(db *hostd.DB, collection string) *rawCollection {
-	return hostd.NewCollection[json.RawMessage](db, collection)
-}
-
-// filterFlags is --where, with the values of its question marks.
-type filterFlags struct {
-	text   string
-	values []any
-}
-
-func addFilterFlags(cmd *cobra.Command, usage string) *filterFlags {
-	f := &filterFlags{}
-	cmd.Flags().StringVar(&f.text, "where", "", usage)
-	cmd.Flags().Func("arg", "the `text` for the filter's next ?", func(text string) error {
-		f.values = append(f.values, text)
-		return nil
-	})
-	cmd.Flags().Func("argjson", "the `JSON` value for the filter's next ?", func(text string) error {
-		f.values = append(f.values, json.RawMessage(text))
-		return nil
-	})
-	return f
-}
-
-// check refuses an empty --where, which an unset shell variable would make of any filter.
-func (f *filterFlags) check(cmd *cobra.Command) error {
-	if f.text == "" && cmd.Flags().Changed("where") {
-		return invalid("--where is empty")
-	}
-	return hostd.Query{Where: f.text, Args: f.values}.Validate()
-}
 
 func (a *app) queryCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -173,30 +134,6 @@ func (a *app) showPlan(ctx context.Context, c *rawCollection, q hostd.Query) err
 	}
 	_, err = fmt.Fprintln(a.out, term.EscapeLines(summary+"\n  "+strings.Join(plan.Steps, "\n  ")))
 	return err
-}
-
-func (a *app) waitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "wait COLLECTION --where FILTER", Short: "Wait until a row matches, and print it",
-		Long:    "Wait until a row matches, and print it. The exit code is 5 if none has by --timeout.",
-		Example: `  hostd wait jobs --where "id = 7 and state = 'done'" --timeout 10m`,
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeCollection,
-	}
-	where := addFilterFlags(cmd, "the `filter` that a row must match")
-	_ = cmd.MarkFlagRequired("where") // the flag exists
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := where.check(cmd); err != nil {
-			return err
-		}
-		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-			row, err := rawRows(db, args[0]).Wait(ctx, where.text, where.values...)
-			if err != nil {
-				return err
-			}
-			return a.showRow(row)
-		}, hostd.ReadOnly())
-	}
-	return cmd
 }
 
 func (a *app) showLive(ctx context.Context, c *rawCollection, q hostd.Query) error {

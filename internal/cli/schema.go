@@ -107,14 +107,3 @@ func feedRows(ctx context.Context, c *rawCollection, to io.WriteCloser) error {
 	}
 	return nil
 }
-
-// addSchemaFlag returns a function that gives the commit options for --if-schema.
-func addSchemaFlag(cmd *cobra.Command) func() []hostd.CommitOption {
-	version := cmd.Flags().Int64("if-schema", 0, "fail unless the collection is at this schema `version`")
-	return func() []hostd.CommitOption {
-		if !cmd.Flags().Changed("if-schema") {
-			return nil
-		}
-		return []hostd.CommitOption{hostd.IfSchema(*version)}
-	}
-}

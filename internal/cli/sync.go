@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
-	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -144,130 +142,4 @@ func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, on
 		fmt.Fprintf(os.Stderr, "hostd: %d kept aside: see `hostd outbox aside`\n", status.KeptAside)
 	}
 	return a.out.Show(status, syncHeader, syncRow(status))
-}
-
-// tellProgress prints a line for each new state or trouble, and one a second while there is a backlog.
-func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
-	var (
-		told, toldProgress string
-		last               time.Time
-	)
-	for status, err := range db.WatchSync(ctx) {
-		if err != nil {
-			return
-		}
-		if status.Scope != scope || status.State == hostd.SyncClosed || status.State == hostd.SyncFailed || status.State == hostd.SyncUnsupported {
-			continue // the command's own error will say
-		}
-		news, progress := string(status.State), ""
-		if status.Blocked > 0 {
-			news += fmt.Sprintf(", %d blocked", status.Blocked)
-		}
-		if status.State == hostd.SyncLive && !status.Writable {
-			news += ", read-only"
-		} else if status.State == hostd.SyncReconnecting && status.LastError != nil {
-			news += ": " + strings.Join(strings.Fields(status.LastError.Message), " ")
-		}
-		switch {
-		case status.Total > 0:
-			progress = fmt.Sprintf(", loaded %d of %d rows", status.Loaded, status.Total)
-		case status.State == hostd.SyncSyncing && status.Cursor < status.Head:
-			progress = fmt.Sprintf(", at %d of %d", status.Cursor, status.Head)
-		case status.State == hostd.SyncLive && status.Writable && status.Pending > 256:
-			progress = fmt.Sprintf(", %d to send", status.Pending)
-		}
-		loadedAll := status.Total > 0 && status.Loaded == status.Total
-		if news != told || progress != "" && progress != toldProgress && (loadedAll || time.Since(last) >= time.Second) {
-			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(scope), term.Escape(news+progress))
-			told, toldProgress, last = news, progress, time.Now()
-		}
-	}
-}
-
-// tellSources prints a line for each new state or trouble of the collections' sources, until ctx ends.
-func tellSources(ctx context.Context, db *hostd.DB, collections []string) error {
-	told := map[string]string{}
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
-		status, err := db.Status(ctx)
-		if errors.Is(err, hostd.ErrReplaced) {
-			return err
-		}
-		for _, source := range status.Sources {
-			news := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
-			if slices.Contains(collections, source.Collection) && news != told[source.Collection] {
-				told[source.Collection] = news
-				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(source.Collection), term.Escape(news))
-			}
-		}
-	}
-}
-
-func (a *app) syncStatusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show how each scope stands", Example: "  hostd sync status\n  hostd sync status --live", Args: cobra.NoArgs}
-	live := cmd.Flags().Bool("live", false, "print each change, until interrupted")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		db, err := a.open(cmd, hostd.ReadOnly())
-		if err != nil {
-			return err
-		}
-		hidden := func(status hostd.SyncStatus) bool {
-			return cmd.Flags().Changed("scope") && status.Scope != cmd.Flag("scope").Value.String()
-		}
-		current := func() ([]hostd.SyncStatus, error) {
-			all, err := db.SyncStatus(cmd.Context())
-			return slices.DeleteFunc(all, hidden), err
-		}
-		if !*live {
-			all, err := current()
-			if err != nil {
-				return err
-			}
-			return term.ShowEach(a.out, all, syncHeader, syncRow)
-		}
-		for status, err := range db.WatchSync(cmd.Context()) {
-			if err == nil && a.out.Tables() {
-				all, readErr := current()
-				err = cmp.Or(readErr, a.out.Redraw(a.syncLines(all)))
-			} else if err == nil && !hidden(status) {
-				err = cmp.Or(a.out.JSON(status), a.out.Flush())
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return cmd
-}
-
-var syncHeader = []string{"SCOPE", "STATE", "CURSOR", "PENDING", "BLOCKED", "ASIDE", "COLLECTIONS", "NOTE"}
-
-func syncRow(s hostd.SyncStatus) []string {
-	var note string
-	switch {
-	case s.Total > 0:
-		note = fmt.Sprintf("loaded %d of %d rows", s.Loaded, s.Total)
-	case s.LastError != nil:
-		note = strings.Join(strings.Fields(s.LastError.Message), " ")
-	case s.State == hostd.SyncLive && !s.Writable:
-		note = "read-only"
-	}
-	return []string{s.Scope, string(s.State), itoa(s.Cursor) + "/" + itoa(s.Head), itoa(s.Pending), itoa(s.Blocked), itoa(s.KeptAside), strings.Join(s.Collections, ", "), note}
-}
-
-// syncLines is a blank line and the table of scopes, if there are any.
-func (a *app) syncLines(all []hostd.SyncStatus) []string {
-	var rows [][]string
-	for _, status := range all {
-		rows = append(rows, syncRow(status))
-	}
-	if rows == nil {
-		return nil
-	}
-	return append([]string{""}, a.out.TableLines(syncHeader, rows)...)
 }

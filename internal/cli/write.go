@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/protocol"
 )
 
 // writeCommand completes a command that commits the ops built from its arguments.
@@ -81,49 +80,5 @@ func (a *app) documentCommand(name, short, example string, op func(collection, k
 			document, err = readInput(ctx, "-")
 		}
 		return op(args[0], args[1], document), err
-	})
-}
-
-func (a *app) putCommand() *cobra.Command {
-	return a.documentCommand("put", "Create or replace a row", "  hostd put todos a '{\"title\":\"milk\"}'\n  hostd put todos b - < b.json", hostd.Put)
-}
-
-func (a *app) insertCommand() *cobra.Command {
-	return a.documentCommand("insert", "Create a row; a conflict if its key exists", `  hostd insert users ann '{"admin":true}'`, hostd.Insert)
-}
-
-func (a *app) patchCommand() *cobra.Command {
-	return a.documentCommand("patch", "Replace some top-level fields of a row", `  hostd patch todos a '{"done":true}' --if-version 7`, hostd.Patch)
-}
-
-func (a *app) incrCommand() *cobra.Command {
-	return a.rowCommand(&cobra.Command{
-		Use: "incr COLLECTION KEY FIELD [BY]", Short: "Add to a number in a row",
-		Example: "  hostd incr stats today visits\n  hostd incr stock milk litres -0.5", Args: cobra.RangeArgs(3, 4),
-	}, func(_ context.Context, args []string) (hostd.Op, error) {
-		op := hostd.Incr(args[0], args[1], args[2], 1)
-		if len(args) == 4 {
-			if op.By = json.Number(strings.TrimPrefix(args[3], "+")); op.By == "" {
-				return op, invalid("BY is empty: give a number")
-			}
-		}
-		return op, nil
-	})
-}
-
-func (a *app) commitCommand() *cobra.Command {
-	return a.writeCommand(&cobra.Command{
-		Use: "commit [FILE]", Short: "Apply a JSON list of ops, whole or not at all",
-		Example: `  echo '[{"op":"delete","collection":"todos","key":"a"},
-         {"op":"incr","collection":"stats","key":"todos","field":"done"}]' | hostd commit`,
-		Args: cobra.MaximumNArgs(1),
-	}, func(ctx context.Context, args []string) (ops []hostd.Op, err error) {
-		data, err := readInput(ctx, append(args, "-")[0])
-		if err == nil {
-			if err = protocol.DecodeStrict(data, &ops); err != nil {
-				err = invalid("a commit is a JSON list of ops: %v", err)
-			}
-		}
-		return ops, err
 	})
 }

@@ -44,37 +44,3 @@ func (a *app) showRow(row hostd.Row[json.RawMessage]) error {
 	_, err := fmt.Fprintln(a.out, term.EscapeLines(document.String()))
 	return err
 }
-
-func (a *app) collectionsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "collections", Short: "List the collections and count their rows", Example: "  hostd collections", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-				all, err := db.Collections(ctx)
-				if err != nil {
-					return err
-				}
-				return term.ShowEach(a.out, all, []string{"COLLECTION", "ROWS"}, func(c hostd.CollectionInfo) []string {
-					return []string{c.Name, itoa(c.Rows)}
-				})
-			}, hostd.ReadOnly())
-		},
-	}
-}
-
-func (a *app) receiptCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "receipt ID", Short: "Print what became of a commit",
-		Long:    "Print the receipt of a commit. One that was rejected fails again in the same way.",
-		Example: "  hostd receipt order-1042", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-				receipt, err := db.Receipt(ctx, args[0])
-				if err != nil {
-					return err
-				}
-				return a.showReceipt(receipt)
-			}, hostd.ReadOnly())
-		},
-	}
-}
