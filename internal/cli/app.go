@@ -16,6 +16,7 @@ import (
 
 // app is what all commands share.
 type app struct {
+	// The global flags: --db, --member-name, --timeout and --verbose.
 	path    string
 	name    string
 	timeout time.Duration

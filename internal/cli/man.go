@@ -10,7 +10,7 @@ import (
 )
 
 // With this tag the program only writes its man pages, into the directory that
-// is its argument. So the real one links no Markdown renderer.
+// is its argument. So the real one contains no Markdown renderer.
 func init() {
 	root := newApp().rootCommand()
 	root.DisableAutoGenTag = true

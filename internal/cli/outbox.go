@@ -16,7 +16,7 @@ func (a *app) outboxCommand() *cobra.Command {
 	var which hostd.OutboxSelection
 	list := func(cmd *cobra.Command, _ []string) error {
 		return a.once(cmd, func(_ context.Context, db *hostd.DB) error {
-			return term.ShowStream(a.out, db.Outbox(cmd.Context(), which.Scope), []string{"ID", "SCOPE", "STATE", "OPS", "WHY"}, outgoingRow)
+			return term.ShowStream(a.out, db.Outbox(cmd.Context(), which.Scope), []string{"ID", "SCOPE", "STATE", "OPS", "WHY"}, outboxRow)
 		}, hostd.ReadOnly())
 	}
 	cmd := &cobra.Command{
@@ -46,7 +46,10 @@ func (a *app) outboxCommand() *cobra.Command {
 	}
 	var force bool
 	retry := change("retry", "retried", "Send blocked transactions again", func(db *hostd.DB, ctx context.Context, which hostd.OutboxSelection) (int, error) {
-		return retry(ctx, db, which, force)
+		if force {
+			return db.ForceOutbox(ctx, which)
+		}
+		return db.RetryOutbox(ctx, which)
 	})
 	retry.Flags().BoolVar(&force, "force", false, "drop their preconditions, so that this machine's writes win")
 
@@ -78,14 +81,7 @@ func (a *app) outboxCommand() *cobra.Command {
 	return cmd
 }
 
-func retry(ctx context.Context, db *hostd.DB, which hostd.OutboxSelection, force bool) (int, error) {
-	if force {
-		return db.ForceOutbox(ctx, which)
-	}
-	return db.RetryOutbox(ctx, which)
-}
-
-func outgoingRow(o hostd.OutboxEntry) []string {
+func outboxRow(o hostd.OutboxEntry) []string {
 	var ops []string
 	for _, op := range o.Ops[:min(len(o.Ops), 2)] {
 		ops = append(ops, fmt.Sprintf("%s %s %s", op.Kind, op.Collection, op.Key))

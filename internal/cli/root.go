@@ -11,6 +11,7 @@ import (
 	"github.com/hostd/hostd/internal/cli/proc"
 )
 
+// rootCommand builds the tree of commands. Help, completion and the man pages all come from it.
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "hostd",
@@ -33,6 +34,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 				return err
 			}
 			a.started = true
+			// The commands that print until they are interrupted.
 			if cmd.Name() == "watch" || cmd.Name() == "listen" || cmd.Flags().Changed("live") || cmd.Flags().Changed("watch") {
 				proc.QuitWithReader(a.quit)
 			}

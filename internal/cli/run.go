@@ -20,6 +20,7 @@ func Run(args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(protectNumbers(root, args))
 	cmd, err := root.ExecuteContextC(ctx)
+	// An error of cobra's, from before the command started, is bad usage.
 	if _, ours := errors.AsType[*hostd.Error](err); err != nil && !a.started && !ours {
 		err = invalid("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
 	}
@@ -37,7 +38,8 @@ type exitCode struct {
 
 func (e exitCode) Error() string { return fmt.Sprint(e.err) }
 
-// report prints err and returns the exit code.
+// report prints err and returns the exit code. An interrupt that leaves a commit's
+// outcome unknown exits as the latter, since a script must then settle it.
 func report(ctx context.Context, err error) int {
 	code := 1
 	if own, ok := errors.AsType[exitCode](err); ok {

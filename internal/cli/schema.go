@@ -30,7 +30,7 @@ to this one. They commit together with the new version. Until then, and for at m
 		Example: `  hostd schema todos 2 -- jq -c '{op: "patch", key, value: {tags: []}}'`,
 		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: a.completeCollection,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			state, stance := rpc.SchemaState{Collection: args[0]}, hostd.ReadOnly()
+			state, mode := rpc.SchemaState{Collection: args[0]}, hostd.ReadOnly()
 			if dash := cmd.ArgsLenAtDash(); len(args) > 2 && dash != 2 || dash == 1 {
 				return invalid("the migration goes after the version and --")
 			}
@@ -38,7 +38,7 @@ to this one. They commit together with the new version. Until then, and for at m
 				if state.Schema, err = strconv.ParseInt(args[1], 10, 64); err != nil || state.Schema < 1 {
 					return invalid("a schema version is a whole number from 1, not %.40q", args[1])
 				}
-				stance = hostd.OneShot()
+				mode = hostd.OneShot()
 			}
 			return a.once(cmd, func(ctx context.Context, db *hostd.DB) (err error) {
 				switch c := rawRows(db, args[0]); len(args) {
@@ -54,7 +54,7 @@ to this one. They commit together with the new version. Until then, and for at m
 				}
 				return a.out.Show(state, []string{"COLLECTION", "SCHEMA", "MIGRATED NOW"},
 					[]string{state.Collection, itoa(state.Schema), strconv.FormatBool(state.Migrated)})
-			}, stance)
+			}, mode)
 		},
 	}
 }
@@ -72,9 +72,9 @@ func commandMigration(c *rawCollection, command []string) hostd.Migration {
 		if err != nil {
 			return nil, fmt.Errorf("the migration cannot start: %w", err)
 		}
-		fed := make(chan error, 1)
-		go func() { fed <- feedRows(ctx, c, input) }()
-		if err := errors.Join(child.Wait(), <-fed); ctx.Err() != nil {
+		written := make(chan error, 1)
+		go func() { written <- writeRows(ctx, c, input) }()
+		if err := errors.Join(child.Wait(), <-written); ctx.Err() != nil {
 			return nil, fmt.Errorf("the migration was stopped, and nothing was written: %w", ctx.Err())
 		} else if err != nil {
 			return nil, fmt.Errorf("the migration failed, and nothing was written: %w", err)
@@ -92,8 +92,8 @@ func commandMigration(c *rawCollection, command []string) hostd.Migration {
 	}
 }
 
-// feedRows fails only if the rows cannot be read: a migration need not take them all.
-func feedRows(ctx context.Context, c *rawCollection, to io.WriteCloser) error {
+// writeRows fails only if the rows cannot be read: a migration need not take them all.
+func writeRows(ctx context.Context, c *rawCollection, to io.WriteCloser) error {
 	defer to.Close()
 	enc := json.NewEncoder(to)
 	enc.SetEscapeHTML(false)

@@ -22,7 +22,7 @@ short commands share commits instead of taking turns at the file.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			db, err := a.open(cmd)
 			if err == nil {
-				err = stay(cmd.Context(), db)
+				err = serve(cmd.Context(), db)
 			}
 			if errors.Is(err, context.Canceled) {
 				return nil
@@ -32,8 +32,8 @@ short commands share commits instead of taking turns at the file.`,
 	}
 }
 
-// stay returns when ctx ends, or the file is deleted or replaced.
-func stay(ctx context.Context, db *hostd.DB) error {
+// serve returns when ctx ends, or the file is deleted or replaced.
+func serve(ctx context.Context, db *hostd.DB) error {
 	status, err := db.Status(ctx)
 	if err != nil {
 		return err

@@ -19,9 +19,9 @@ func (a *app) settingsCommand() *cobra.Command {
 	cmd.Flags().Int64Var(&change.LogBytes, "log-bytes", 0, "how many bytes the log keeps")
 	cmd.Flags().DurationVar(&change.Receipts, "receipts", 0, "how long ids given with --id are remembered")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		stance := hostd.OneShot()
+		mode := hostd.OneShot()
 		if change == (hostd.Settings{}) {
-			stance = hostd.ReadOnly()
+			mode = hostd.ReadOnly()
 		}
 		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
 			s, err := db.Settings(ctx)
@@ -36,7 +36,7 @@ func (a *app) settingsCommand() *cobra.Command {
 			}{s.Durability, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds()},
 				[]string{"DURABILITY", "LOG COMMITS", "LOG BYTES", "RECEIPTS"},
 				[]string{string(s.Durability), itoa(s.LogCommits), itoa(s.LogBytes), s.Receipts.String()})
-		}, stance, hostd.WithSettings(change))
+		}, mode, hostd.WithSettings(change))
 	}
 	return cmd
 }

@@ -47,11 +47,11 @@ false, "text" or {"blob":"BASE64"} if it is that in JSON, and otherwise as text.
 		}
 		ctx, cancel := a.bounded(cmd.Context())
 		defer cancel()
-		reading := cmd.Context() // a long result may be read slowly
+		readCtx := cmd.Context() // a long result may be read slowly
 		if cmd.Flags().Changed("timeout") {
-			reading = ctx
+			readCtx = ctx
 		}
-		if err := a.readSQL(reading, db, statement, args); !commitInstead(err, statement, *id) {
+		if err := a.readSQL(readCtx, db, statement, args); !commitInstead(err, statement, *id) {
 			return err
 		}
 		receipt, err := db.Commit(ctx, op, hostd.WithID(*id))
@@ -83,7 +83,7 @@ func sqlArguments(words []string) []any {
 }
 
 func (a *app) readSQL(ctx context.Context, db *hostd.DB, statement string, args []any) error {
-	const page = 1000 // rows that a table holds before it is printed
+	const page = 1000 // rows in a table before it is printed
 	var rows []hostd.SQLRow
 	showPage := func() (err error) {
 		if len(rows) > 0 {

@@ -77,11 +77,11 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 			}
 		}
 		if len(*onDemand) > 0 {
-			return tellSources(cmd.Context(), db, *onDemand)
+			return logSources(cmd.Context(), db, *onDemand)
 		}
 		return a.sync(cmd, db, config, *once)
 	}
-	// A machine holds all of a scope that it syncs, so one that is too large for that needs a scope of its own.
+	// A machine stores all of a scope that it syncs, so one that is too large for that needs a scope of its own.
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "collection")
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "once")
 	anyCollection := func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -114,10 +114,10 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 
 func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, once bool) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
-	var telling sync.WaitGroup
-	telling.Go(func() { tellProgress(ctx, db, config.Scope) })
-	hush := func() { cancel(); telling.Wait() }
-	defer hush()
+	var logging sync.WaitGroup
+	logging.Go(func() { logProgress(ctx, db, config.Scope) })
+	stopLogging := func() { cancel(); logging.Wait() }
+	defer stopLogging()
 	if !once {
 		if err := db.Sync(ctx, config); !errors.Is(err, context.Canceled) {
 			return err
@@ -132,7 +132,7 @@ func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, on
 		defer stop()
 	}
 	status, err := db.SyncOnce(within, config)
-	if hush(); err != nil {
+	if stopLogging(); err != nil {
 		return err
 	}
 	if status.Blocked > 0 {

@@ -11,13 +11,14 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/wait"
 )
 
-// tellProgress prints a line for each new state or trouble, and one a second while there is a backlog.
-func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
+// logProgress prints a line for each new state or trouble, and one a second while there is a backlog.
+func logProgress(ctx context.Context, db *hostd.DB, scope string) {
 	var (
-		told, toldProgress string
-		last               time.Time
+		logged, loggedProgress string
+		last                   time.Time
 	)
 	for status, err := range db.WatchSync(ctx) {
 		if err != nil {
@@ -26,14 +27,14 @@ func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
 		if status.Scope != scope || status.State == hostd.SyncClosed || status.State == hostd.SyncFailed || status.State == hostd.SyncUnsupported {
 			continue // the command's own error will say
 		}
-		news, progress := string(status.State), ""
+		state, progress := string(status.State), ""
 		if status.Blocked > 0 {
-			news += fmt.Sprintf(", %d blocked", status.Blocked)
+			state += fmt.Sprintf(", %d blocked", status.Blocked)
 		}
 		if status.State == hostd.SyncLive && !status.Writable {
-			news += ", read-only"
+			state += ", read-only"
 		} else if status.State == hostd.SyncReconnecting && status.LastError != nil {
-			news += ": " + strings.Join(strings.Fields(status.LastError.Message), " ")
+			state += ": " + strings.Join(strings.Fields(status.LastError.Message), " ")
 		}
 		switch {
 		case status.Total > 0:
@@ -44,32 +45,30 @@ func tellProgress(ctx context.Context, db *hostd.DB, scope string) {
 			progress = fmt.Sprintf(", %d to send", status.Pending)
 		}
 		loadedAll := status.Total > 0 && status.Loaded == status.Total
-		if news != told || progress != "" && progress != toldProgress && (loadedAll || time.Since(last) >= time.Second) {
-			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(scope), term.Escape(news+progress))
-			told, toldProgress, last = news, progress, time.Now()
+		if state != logged || progress != "" && progress != loggedProgress && (loadedAll || time.Since(last) >= time.Second) {
+			fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(scope), term.Escape(state+progress))
+			logged, loggedProgress, last = state, progress, time.Now()
 		}
 	}
 }
 
-// tellSources prints a line for each new state or trouble of the collections' sources, until ctx ends.
-func tellSources(ctx context.Context, db *hostd.DB, collections []string) error {
-	told := map[string]string{}
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
+// logSources prints a line for each new state or trouble of the collections' sources, until ctx ends.
+func logSources(ctx context.Context, db *hostd.DB, collections []string) error {
+	logged := map[string]string{}
+	// Sources have no stream of their state. It changes most at the start, so the polls thin out.
+	pauses := wait.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
+	for poll := 0; wait.Sleep(ctx, pauses.Delay(poll)); poll++ {
 		status, err := db.Status(ctx)
 		if errors.Is(err, hostd.ErrReplaced) {
 			return err
 		}
 		for _, source := range status.Sources {
-			news := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
-			if slices.Contains(collections, source.Collection) && news != told[source.Collection] {
-				told[source.Collection] = news
-				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(source.Collection), term.Escape(news))
+			state := strings.Join(strings.Fields(strings.TrimSuffix(source.State+": "+source.LastError, ": ")), " ")
+			if slices.Contains(collections, source.Collection) && state != logged[source.Collection] {
+				logged[source.Collection] = state
+				fmt.Fprintf(os.Stderr, "hostd: %s: %s\n", term.Escape(source.Collection), term.Escape(state))
 			}
 		}
 	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hostd/hostd"
 )
 
+// Documents pass through the command undecoded, so numbers keep every digit.
 type (
 	rawValue      = json.RawMessage
 	rawRow        = hostd.Row[json.RawMessage]

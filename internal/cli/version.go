@@ -6,7 +6,7 @@ import (
 	"github.com/hostd/hostd"
 )
 
-// release is set by the packaging script. Other builds go by the module's version.
+// release is set by scripts/package, through the linker. Other builds go by the module's version.
 var release string
 
 func (a *app) versionCommand() *cobra.Command {
