@@ -44,6 +44,7 @@ func credentials(fd int) (uid, pid int, err error) {
 
 // The sockets never block, so readNow and writeNow do not tell the scheduler of
 // their system calls. That would wake its monitor thread for every message.
+// BenchmarkRawSocketCalls compares them with ordinary calls and with package net.
 func readNow(fd uintptr, p []byte) (int, error)  { return transfer(unix.SYS_READ, fd, p) }
 func writeNow(fd uintptr, p []byte) (int, error) { return transfer(unix.SYS_WRITE, fd, p) }
 

@@ -104,6 +104,9 @@ func (s *unixSocket) Read(p []byte) (int, error) {
 	return max(n, 0), err
 }
 
+// tryWrite goes below package net, which has no write that gives up when the
+// socket is full. Without one, every message would go through the flusher's
+// goroutine: BenchmarkRawSocketCalls shows the cost.
 func (s *unixSocket) tryWrite(p []byte) (written int) {
 	_ = s.raw.Write(func(fd uintptr) bool {
 		written, _ = writeNow(fd, p)

@@ -6,10 +6,10 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// FastCodec is a type that crosses the bus with every commit, where reflection
-// would cost a fifth of the whole. It writes and reads its commonest form
-// itself, as the same msgpack. AppendFast leaves any other to the library by
-// returning false.
+// FastCodec is a type that crosses the bus with every commit, and so avoids the
+// library's reflection: BenchmarkFastCodec shows the gain. It writes and reads
+// its commonest form itself, as the same msgpack. AppendFast leaves any other to
+// the library by returning false. Test each one with wiretest.Check.
 type FastCodec interface {
 	AppendFast(dst Writer) (Writer, bool)
 	ReadFast(*Reader)
