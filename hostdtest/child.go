@@ -19,7 +19,7 @@ import (
 type Program func(ctx context.Context, db *hostd.DB, args []string) error
 
 // The parent passes a spec in this variable, and talks to the child over two
-// pipes: it sends orders, and gets one report on joining and one for each order.
+// pipes: it sends requests, and gets one response on joining and one for each request.
 const specVariable = "HOSTDTEST_MEMBER"
 
 type spec struct {
@@ -27,12 +27,12 @@ type spec struct {
 	Args          []string
 }
 
-type order struct {
+type request struct {
 	Ops     []hostd.Op `json:",omitempty"` // none asks for the status
 	Timeout time.Duration
 }
 
-type report struct {
+type response struct {
 	Receipt hostd.Receipt
 	Status  hostd.Status
 	Err     *hostd.Error
@@ -74,21 +74,21 @@ func runChild(text string, programs map[string]Program) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	reports := json.NewEncoder(out)
-	reports.SetEscapeHTML(false)
-	if err := reports.Encode(obey(db, order{Timeout: patience})); err != nil {
+	responses := json.NewEncoder(out)
+	responses.SetEscapeHTML(false)
+	if err := responses.Encode(handle(db, request{Timeout: waitLimit})); err != nil {
 		return err
 	}
 	go func() {
-		orders := json.NewDecoder(in)
+		requests := json.NewDecoder(in)
 		for {
-			var o order
-			if orders.Decode(&o) != nil || reports.Encode(obey(db, o)) != nil {
+			var req request
+			if requests.Decode(&req) != nil || responses.Encode(handle(db, req)) != nil {
 				break
 			}
 		}
 		cancel()
-		time.Sleep(patience) // the parent may be gone, and the program deaf to ctx
+		time.Sleep(waitLimit) // the parent may be gone, and the program deaf to ctx
 		os.Exit(1)
 	}()
 	if err := program(ctx, db, s.Args); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
@@ -97,14 +97,14 @@ func runChild(text string, programs map[string]Program) (err error) {
 	return nil
 }
 
-func obey(db *hostd.DB, o order) (r report) {
-	ctx, cancel := context.WithTimeout(context.Background(), o.Timeout)
+func handle(db *hostd.DB, req request) (r response) {
+	ctx, cancel := context.WithTimeout(context.Background(), req.Timeout)
 	defer cancel()
 	var err error
-	if o.Ops == nil {
+	if req.Ops == nil {
 		r.Status, err = db.Status(ctx)
 	} else {
-		r.Receipt, err = db.Commit(ctx, o.Ops)
+		r.Receipt, err = db.Commit(ctx, req.Ops)
 	}
 	r.Err = protocol.AsError(err)
 	return r

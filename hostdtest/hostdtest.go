@@ -19,7 +19,8 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 )
 
-const patience = time.Minute
+// waitLimit bounds every wait, so that a hang fails its own test.
+const waitLimit = time.Minute
 
 // Group is a temporary database and its members.
 type Group struct {
@@ -41,7 +42,7 @@ func New(t testing.TB) *Group {
 }
 
 func (g *Group) context() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), patience)
+	return context.WithTimeout(context.Background(), waitLimit)
 }
 
 func (g *Group) must(err error) {
@@ -101,7 +102,7 @@ func (g *Group) await(reached func(context.Context, *hostd.DB) (bool, error)) er
 	defer db.Close()
 	ctx, cancel := g.context()
 	defer cancel()
-	commits := db.Watch(ctx)
+	commits := db.Watch(ctx) // before the first look, so that no commit falls between them
 	if done, err := reached(ctx, db); done || err != nil {
 		return err
 	}
@@ -141,6 +142,7 @@ func (g *Group) WaitRow(collection, key string) (row hostd.Row[json.RawMessage])
 	return row
 }
 
+// verify is registered first, so it runs after every member has gone.
 func (g *Group) verify() {
 	if _, err := os.Stat(g.Path); err != nil {
 		return

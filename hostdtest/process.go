@@ -31,9 +31,9 @@ type Process struct {
 	stdout *os.File
 	lines  *bufio.Reader
 
-	mu              sync.Mutex // keeps one order at a time on the pipes
-	orders, reports *os.File
-	decoder         *json.Decoder
+	mu                  sync.Mutex // held from each request to its response, so that the two match
+	requests, responses *os.File
+	decoder             *json.Decoder
 }
 
 // SpawnOption changes a spawned process.
@@ -69,25 +69,25 @@ func (g *Group) Spawn(options ...SpawnOption) *Process {
 	g.mu.Lock()
 	g.processes = append(g.processes, p)
 	g.mu.Unlock()
-	_, err = p.receive(patience)
+	_, err = p.receive(waitLimit)
 	g.must(err)
 	return p
 }
 
 func (p *Process) start(s spec) error {
 	text, err := json.Marshal(s)
-	ordersIn, orders, ordersErr := os.Pipe()
-	reports, reportsOut, reportsErr := os.Pipe()
+	requestsIn, requests, requestsErr := os.Pipe()
+	responses, responsesOut, responsesErr := os.Pipe()
 	stdout, stdoutOut, stdoutErr := os.Pipe()
-	defer func() { _, _, _ = ordersIn.Close(), reportsOut.Close(), stdoutOut.Close() }()
-	if err := cmp.Or(err, ordersErr, reportsErr, stdoutErr); err != nil {
+	defer func() { _, _, _ = requestsIn.Close(), responsesOut.Close(), stdoutOut.Close() }()
+	if err := cmp.Or(err, requestsErr, responsesErr, stdoutErr); err != nil {
 		return err
 	}
-	p.orders, p.reports, p.stdout = orders, reports, stdout
-	p.decoder, p.lines = json.NewDecoder(reports), bufio.NewReader(stdout)
+	p.requests, p.responses, p.stdout = requests, responses, stdout
+	p.decoder, p.lines = json.NewDecoder(responses), bufio.NewReader(stdout)
 	p.cmd.Env = append(p.cmd.Env, specVariable+"="+string(text))
 	p.cmd.Stdout, p.cmd.Stderr = stdoutOut, &p.stderr
-	passPipes(p.cmd, ordersIn, reportsOut)
+	passPipes(p.cmd, requestsIn, responsesOut)
 	p.cmd.WaitDelay = 100 * time.Millisecond // its own children may keep stderr open
 	if err := p.cmd.Start(); err != nil {
 		return err
@@ -104,18 +104,18 @@ func (p *Process) start(s spec) error {
 
 func (p *Process) cleanUp() {
 	p.Kill()
-	_, _, _ = p.orders.Close(), p.reports.Close(), p.stdout.Close()
-	said := p.stderr.String()
-	if strings.Contains(said, "WARNING: DATA RACE") {
+	_, _, _ = p.requests.Close(), p.responses.Close(), p.stdout.Close()
+	stderr := p.stderr.String()
+	if strings.Contains(stderr, "WARNING: DATA RACE") {
 		p.group.t.Fail()
 	}
-	if said != "" && p.group.t.Failed() {
-		p.group.t.Logf("pid %d said:\n%s", p.PID, said)
+	if stderr != "" && p.group.t.Failed() {
+		p.group.t.Logf("pid %d said:\n%s", p.PID, stderr)
 	}
 }
 
-func (p *Process) receive(timeout time.Duration) (r report, err error) {
-	_ = p.reports.SetReadDeadline(time.Now().Add(timeout))
+func (p *Process) receive(timeout time.Duration) (r response, err error) {
+	_ = p.responses.SetReadDeadline(time.Now().Add(timeout))
 	if err := p.decoder.Decode(&r); err != nil {
 		return r, fmt.Errorf("pid %d gave no answer: %w", p.PID, err)
 	}
@@ -125,15 +125,15 @@ func (p *Process) receive(timeout time.Duration) (r report, err error) {
 	return r, nil
 }
 
-func (p *Process) ask(o order) (report, error) {
+func (p *Process) call(req request) (response, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	enc := json.NewEncoder(p.orders)
+	enc := json.NewEncoder(p.requests)
 	enc.SetEscapeHTML(false)
-	if err := enc.Encode(o); err != nil {
-		return report{}, fmt.Errorf("pid %d takes no orders: %w", p.PID, err)
+	if err := enc.Encode(req); err != nil {
+		return response{}, fmt.Errorf("pid %d takes no orders: %w", p.PID, err)
 	}
-	return p.receive(o.Timeout + patience)
+	return p.receive(req.Timeout + waitLimit)
 }
 
 // Commit has the member commit ops, within the deadline of ctx.
@@ -141,14 +141,14 @@ func (p *Process) Commit(ctx context.Context, ops ...hostd.Op) (hostd.Receipt, e
 	if err := hostd.Validate(ops); err != nil {
 		return hostd.Receipt{}, err
 	}
-	r, err := p.ask(order{Ops: ops, Timeout: time.Until(wait.Deadline(ctx))})
+	r, err := p.call(request{Ops: ops, Timeout: time.Until(wait.Deadline(ctx))})
 	return r.Receipt, err
 }
 
 // Status returns the member's status.
 func (p *Process) Status() hostd.Status {
 	p.group.t.Helper()
-	r, err := p.ask(order{Timeout: patience})
+	r, err := p.call(request{Timeout: waitLimit})
 	p.group.must(err)
 	return r.Status
 }
@@ -156,7 +156,7 @@ func (p *Process) Status() hostd.Status {
 // Line returns the next line that the program prints, without its line end.
 func (p *Process) Line() string {
 	p.group.t.Helper()
-	_ = p.stdout.SetReadDeadline(time.Now().Add(patience))
+	_ = p.stdout.SetReadDeadline(time.Now().Add(waitLimit))
 	line, err := p.lines.ReadString('\n')
 	if err != nil {
 		p.group.t.Fatalf("hostdtest: waiting for a line from pid %d: %v", p.PID, err)
@@ -180,7 +180,8 @@ func (p *Process) Stop() {
 // WaitStopped waits until the process is stopped, by whomever.
 func (p *Process) WaitStopped() {
 	p.group.t.Helper()
-	for deadline := time.Now().Add(patience); !system.Describe(p.PID).Stopped; time.Sleep(time.Millisecond) {
+	// It polls, as exec.Cmd.Wait tells only of an exit.
+	for deadline := time.Now().Add(waitLimit); !system.Describe(p.PID).Stopped; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.group.t.Fatalf("hostdtest: pid %d has not stopped", p.PID)
 		}
@@ -198,7 +199,7 @@ func (p *Process) Continue() {
 func (p *Process) Wait() error {
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		return fmt.Errorf("pid %d has not exited", p.PID)
 	}
 	if p.exit != nil {
@@ -209,6 +210,6 @@ func (p *Process) Wait() error {
 
 // Close ends the program's context, so that the member closes cleanly, and waits as Wait does.
 func (p *Process) Close() error {
-	_ = p.orders.Close()
+	_ = p.requests.Close()
 	return p.Wait()
 }

@@ -21,8 +21,9 @@ const MaxBody = 80 << 20
 const (
 	maxFrame     = MaxBody + maxHandshake
 	maxHandshake = 64 << 10
-	hintBacklog  = 256 << 10
-	hubBacklog   = 8 << 20
+	// Past these bytes queued for a peer, the hub first skips hints and then drops the peer.
+	hintBacklog = 256 << 10
+	hubBacklog  = 8 << 20
 	// A peer's own queue is bounded generously: its caller can wait for answers.
 	peerBacklog = 2 * MaxBody
 	readBuffer  = 32 << 10
@@ -96,7 +97,10 @@ type conn struct {
 	// that the other end has run.
 	progress atomic.Uint64
 
-	mu       sync.Mutex // guards the fields below, and the order of writes
+	mu sync.Mutex // guards the fields below, and the order of writes
+	// queue is not a wait.Buffer: it is bytes, as a write can end inside a frame,
+	// and one frame may exceed the limit. Nor does a goroutine wait on it; one
+	// runs, with flushing set, only while there is something to write.
 	queue    []byte
 	flushing bool
 	closed   bool
@@ -116,6 +120,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// receive reads the next frame, of at most limit bytes. The frame owns its bytes.
 func (c *conn) receive(limit int) (*frame, error) {
 	head, err := c.in.Peek(4)
 	if err != nil {
@@ -150,6 +155,8 @@ const (
 	later                // written with whatever else runnable goroutines send
 )
 
+// send never blocks. It writes only while no flush runs, so that a frame cannot
+// overtake those in the queue.
 func (c *conn) send(data []byte, when urgency) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -176,8 +183,10 @@ func (c *conn) send(data []byte, when urgency) error {
 	return nil
 }
 
+// flush writes until the queue is empty. It waits for the socket in small
+// pieces, so that progress moves during a long frame.
 func (c *conn) flush() {
-	runtime.Gosched()
+	runtime.Gosched() // lets runnable senders add to the first write
 	for {
 		c.mu.Lock()
 		data := c.queue
@@ -200,7 +209,7 @@ func (c *conn) close() {
 	c.mu.Lock()
 	c.closed, c.queue = true, nil
 	c.mu.Unlock()
-	_ = c.socket.Close()
+	_ = c.socket.Close() // first, as the flusher may be blocked in a write
 	c.flusher.Wait()
 }
 

@@ -26,16 +26,18 @@ type Hub struct {
 	config   Config
 	running  sync.WaitGroup
 
-	mu          sync.RWMutex // guards the fields below, and each seat's topics and leaving
+	// mu guards the fields below, and each client's topics and leaving. It is
+	// taken before a conn's mutex, and never held while Handle runs.
+	mu          sync.RWMutex
 	closed      bool
-	conns       map[*conn]struct{}
-	seats       map[string]*seat
-	subscribers map[string]map[*seat]struct{}
-	self        *seat
+	conns       map[*conn]struct{}              // also those still in the handshake, for Close
+	clients     map[string]*client              // by id
+	subscribers map[string]map[*client]struct{} // by topic
+	self        *client
 }
 
-// A seat is a node's place at the hub. The hub's own has no conn.
-type seat struct {
+// A client is the hub's record of one node. The hub's own has no conn.
+type client struct {
 	info   Info
 	conn   *conn
 	topics map[string]struct{}
@@ -53,12 +55,12 @@ func Listen(path string, config Config) (*Hub, error) {
 		return nil, err
 	}
 	config.Self.PID = os.Getpid()
-	self := &seat{info: config.Self, topics: map[string]struct{}{}}
+	self := &client{info: config.Self, topics: map[string]struct{}{}}
 	return &Hub{
 		path: path, listener: listener, config: config, self: self,
 		conns:       map[*conn]struct{}{},
-		seats:       map[string]*seat{config.Self.ID: self},
-		subscribers: map[string]map[*seat]struct{}{},
+		clients:     map[string]*client{config.Self.ID: self},
+		subscribers: map[string]map[*client]struct{}{},
 	}, nil
 }
 
@@ -70,7 +72,9 @@ func (h *Hub) Start() {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			if err != nil { // out of descriptors, for now
+			if err != nil {
+				// Out of descriptors, for now. The pause does not grow, as a
+				// wait.Backoff would: peers wait in the handshake, and so does Close.
 				time.Sleep(acceptRetry)
 				continue
 			}
@@ -82,58 +86,62 @@ func (h *Hub) Start() {
 // Reachable reports whether the path still leads to the hub's socket.
 func (h *Hub) Reachable() bool { return h.listener.reachable() }
 
-func (h *Hub) serve(c *conn) {
-	defer c.close()
+// serve runs one connection from its handshake to its end. One goroutine reads
+// and routes all that a peer sends, which is what keeps its messages in order.
+func (h *Hub) serve(conn *conn) {
+	defer conn.close()
 	h.mu.Lock()
 	closed := h.closed
-	h.conns[c] = struct{}{}
+	h.conns[conn] = struct{}{}
 	h.mu.Unlock()
 	defer func() {
 		h.mu.Lock()
-		delete(h.conns, c)
+		delete(h.conns, conn)
 		h.mu.Unlock()
 	}()
 	if closed {
 		return
 	}
-	s := h.admit(c)
-	if s == nil {
+	c := h.register(conn)
+	if c == nil {
 		return
 	}
-	defer h.dismiss(s)
-	h.route(&frame{Topic: TopicJoined, From: s.info.ID, Body: []byte(s.info.Name), PID: s.info.PID})
+	defer h.unregister(c)
+	h.route(&frame{Topic: TopicJoined, From: c.info.ID, Body: []byte(c.info.Name), PID: c.info.PID})
 	for {
-		f, err := c.receive(maxFrame)
-		if err != nil || h.obey(s, f) != nil {
+		f, err := conn.receive(maxFrame)
+		if err != nil || h.dispatch(c, f) != nil {
 			return
 		}
 	}
 }
 
-func (h *Hub) admit(c *conn) *seat {
-	_ = c.socket.SetReadDeadline(time.Now().Add(handshakeTimeout))
-	pid, err := c.socket.authenticate(h.path)
+// register shakes hands and adds the peer, in place of any with the same id. It
+// returns nil if the peer is refused.
+func (h *Hub) register(conn *conn) *client {
+	_ = conn.socket.SetReadDeadline(time.Now().Add(handshakeTimeout))
+	pid, err := conn.socket.authenticate(h.path)
 	if err != nil {
 		return nil
 	}
-	info, err := c.receiveHello(h.config)
+	info, err := conn.receiveHello(h.config)
 	if errors.Is(err, ErrRefused) {
-		_ = c.sendHello(h.config) // from which the peer learns why
+		_ = conn.sendHello(h.config) // from which the peer learns why
 	}
 	if err != nil || info.ID == "" || info.ID == h.self.info.ID {
 		return nil
 	}
-	_ = c.socket.SetReadDeadline(time.Time{})
+	_ = conn.socket.SetReadDeadline(time.Time{})
 	info.PID = pid
-	s := &seat{info: info, conn: c, topics: map[string]struct{}{}, left: make(chan struct{})}
+	c := &client{info: info, conn: conn, topics: map[string]struct{}{}, left: make(chan struct{})}
 	for {
 		h.mu.Lock()
-		old := h.seats[info.ID]
+		old := h.clients[info.ID]
 		if old == nil {
-			h.seats[info.ID] = s
-			_ = c.sendHello(h.config) // under the lock, so that it is the first frame
+			h.clients[info.ID] = c
+			_ = conn.sendHello(h.config) // under the lock, so that it is the first frame
 			h.mu.Unlock()
-			return s
+			return c
 		}
 		h.mu.Unlock()
 		// Messages of the earlier connection must not follow those of this one.
@@ -142,37 +150,40 @@ func (h *Hub) admit(c *conn) *seat {
 	}
 }
 
-func (h *Hub) dismiss(s *seat) {
+// unregister announces that a peer has left. Its id stays taken until then, so
+// that the TopicJoined of a new connection cannot overtake this TopicLeft.
+func (h *Hub) unregister(c *client) {
 	h.mu.Lock()
-	for topic := range s.topics {
-		h.unsubscribeLocked(s, topic)
+	for topic := range c.topics {
+		h.unsubscribeLocked(c, topic)
 	}
-	s.leaving = true
+	c.leaving = true
 	closed := h.closed
 	h.mu.Unlock()
 	if !closed {
-		h.route(&frame{Topic: TopicLeft, From: s.info.ID, Body: []byte(s.info.Name)})
+		h.route(&frame{Topic: TopicLeft, From: c.info.ID, Body: []byte(c.info.Name)})
 	}
 	h.mu.Lock()
-	delete(h.seats, s.info.ID)
+	delete(h.clients, c.info.ID)
 	h.mu.Unlock()
-	close(s.left)
+	close(c.left)
 }
 
-func (h *Hub) obey(s *seat, f *frame) error {
+// dispatch acts on a peer's frame. An error ends the connection.
+func (h *Hub) dispatch(c *client, f *frame) error {
 	switch f.Kind {
 	case kindMessage:
-		f.From = s.info.ID
+		f.From = c.info.ID // whatever the frame claims
 		h.route(f)
 	case kindSubscribe:
-		return h.subscribe(s, f.Topic)
+		return h.subscribe(c, f.Topic)
 	case kindUnsubscribe:
-		h.unsubscribe(s, f.Topic)
+		h.unsubscribe(c, f.Topic)
 	case kindSync:
-		return s.conn.send((&frame{Kind: kindSync}).encode(), now)
+		return c.conn.send((&frame{Kind: kindSync}).encode(), now)
 	case kindNodes:
 		nodes := h.nodes()
-		return s.conn.send((&frame{Kind: kindNodes, Body: wire.Append(nil, &nodes)}).encode(), now)
+		return c.conn.send((&frame{Kind: kindNodes, Body: wire.Append(nil, &nodes)}).encode(), now)
 	}
 	return nil
 }
@@ -181,8 +192,8 @@ func (h *Hub) obey(s *seat, f *frame) error {
 func (h *Hub) route(f *frame) {
 	var data []byte
 	var own bool
-	deliver := func(s *seat) {
-		if s == h.self {
+	deliver := func(c *client) {
+		if c == h.self {
 			own = true
 			return
 		}
@@ -193,20 +204,20 @@ func (h *Hub) route(f *frame) {
 		if f.Hint {
 			when = hint
 		}
-		_ = s.conn.send(data, when)
+		_ = c.conn.send(data, when)
 	}
 	h.mu.RLock()
 	if f.To == "" {
-		for s := range h.subscribers[f.Topic] {
-			if s.info.ID != f.From {
-				deliver(s)
+		for c := range h.subscribers[f.Topic] {
+			if c.info.ID != f.From {
+				deliver(c)
 			}
 		}
-	} else if s := h.seats[f.To]; s != nil {
-		deliver(s)
+	} else if c := h.clients[f.To]; c != nil {
+		deliver(c)
 	}
 	h.mu.RUnlock()
-	if own && h.config.Handle != nil {
+	if own && h.config.Handle != nil { // outside the lock, as Handle may send or subscribe
 		h.config.Handle(f.message())
 	}
 }
@@ -238,28 +249,28 @@ func (h *Hub) Unsubscribe(topic string) error {
 	return nil
 }
 
-func (h *Hub) subscribe(s *seat, topic string) error {
+func (h *Hub) subscribe(c *client, topic string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(s.topics) >= maxTopics {
+	if len(c.topics) >= maxTopics {
 		return errors.New("a node can subscribe to at most 65,536 topics")
 	}
 	if h.subscribers[topic] == nil {
-		h.subscribers[topic] = map[*seat]struct{}{}
+		h.subscribers[topic] = map[*client]struct{}{}
 	}
-	s.topics[topic], h.subscribers[topic][s] = struct{}{}, struct{}{}
+	c.topics[topic], h.subscribers[topic][c] = struct{}{}, struct{}{}
 	return nil
 }
 
-func (h *Hub) unsubscribe(s *seat, topic string) {
+func (h *Hub) unsubscribe(c *client, topic string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.unsubscribeLocked(s, topic)
+	h.unsubscribeLocked(c, topic)
 }
 
-func (h *Hub) unsubscribeLocked(s *seat, topic string) {
-	delete(s.topics, topic)
-	if delete(h.subscribers[topic], s); len(h.subscribers[topic]) == 0 {
+func (h *Hub) unsubscribeLocked(c *client, topic string) {
+	delete(c.topics, topic)
+	if delete(h.subscribers[topic], c); len(h.subscribers[topic]) == 0 {
 		delete(h.subscribers, topic)
 	}
 }
@@ -286,9 +297,9 @@ func (h *Hub) nodes() []Info {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	nodes := []Info{h.self.info}
-	for _, s := range h.seats {
-		if s != h.self && !s.leaving {
-			nodes = append(nodes, s.info)
+	for _, c := range h.clients {
+		if c != h.self && !c.leaving {
+			nodes = append(nodes, c.info)
 		}
 	}
 	slices.SortFunc(nodes[1:], func(a, b Info) int { return cmp.Or(cmp.Compare(a.PID, b.PID), cmp.Compare(a.ID, b.ID)) })
@@ -304,8 +315,8 @@ func (h *Hub) Close() error {
 	}
 	h.closed = true
 	err := h.listener.close()
-	for c := range h.conns {
-		h.running.Go(c.drainAndClose)
+	for conn := range h.conns {
+		h.running.Go(conn.drainAndClose)
 	}
 	h.mu.Unlock()
 	h.running.Wait()

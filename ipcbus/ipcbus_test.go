@@ -80,7 +80,7 @@ func TestMessagesGoToSubscribersOrTheirAddressInOrder(t *testing.T) {
 		hub.expect(t, fmt.Sprint("news a ", i))
 		b.expect(t, fmt.Sprint("news a ", i))
 	}
-	large := strings.Repeat("x", 20<<20) // more than a queue may hold
+	large := strings.Repeat("x", 20<<20) // more than a queue may take
 	check(t, hub.Send(ipcbus.Message{Topic: "private", To: "a", Body: []byte(large)}), b.Send(ipcbus.Message{Topic: "private", To: "deaf"}))
 	a.expect(t, "private hub "+large)
 	deaf.expect(t, "private b ")

@@ -16,9 +16,11 @@ type Peer struct {
 	hub  Info
 	done chan struct{}
 
-	mu sync.Mutex // guards asked, and keeps it in the order of sending
-	// asked has a channel for each question that the hub has yet to answer.
-	asked []chan []byte
+	mu sync.Mutex // guards pending, and keeps it in the order of sending
+	// pending has a channel for each request that the hub has yet to answer. Answers
+	// carry no id and come in order, so an abandoned request keeps its place, and
+	// its channel has room for the answer.
+	pending []chan []byte
 }
 
 // Dial connects to the hub at path and shakes hands, or gives up when ctx
@@ -31,7 +33,7 @@ func Dial(ctx context.Context, path string, config Config) (*Peer, error) {
 	c := newConn(socket, peerBacklog)
 	p := &Peer{conn: c, done: make(chan struct{})}
 	stop := context.AfterFunc(ctx, c.close)
-	err = p.shakeHands(path, config)
+	err = p.handshake(path, config)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -39,11 +41,11 @@ func Dial(ctx context.Context, path string, config Config) (*Peer, error) {
 		c.close()
 		return nil, fmt.Errorf("dial %s: %w", path, err)
 	}
-	go p.listen(config.Handle)
+	go p.readLoop(config.Handle)
 	return p, nil
 }
 
-func (p *Peer) shakeHands(path string, config Config) error {
+func (p *Peer) handshake(path string, config Config) error {
 	if config.Self.ID == "" {
 		return errors.New("a peer needs an id")
 	}
@@ -60,7 +62,7 @@ func (p *Peer) shakeHands(path string, config Config) error {
 	return err
 }
 
-func (p *Peer) listen(handle func(Message)) {
+func (p *Peer) readLoop(handle func(Message)) {
 	defer close(p.done)
 	defer p.conn.close()
 	for {
@@ -75,9 +77,9 @@ func (p *Peer) listen(handle func(Message)) {
 			}
 		case kindSync, kindNodes:
 			p.mu.Lock()
-			if len(p.asked) > 0 {
-				p.asked[0] <- f.Body
-				p.asked = p.asked[1:]
+			if len(p.pending) > 0 {
+				p.pending[0] <- f.Body
+				p.pending = p.pending[1:]
 			}
 			p.mu.Unlock()
 		}
@@ -121,13 +123,13 @@ func (p *Peer) Unsubscribe(topic string) error {
 
 // Sync implements Node.
 func (p *Peer) Sync(ctx context.Context) error {
-	_, err := p.ask(ctx, kindSync)
+	_, err := p.request(ctx, kindSync)
 	return err
 }
 
 // Nodes implements Node.
 func (p *Peer) Nodes(ctx context.Context) ([]Info, error) {
-	body, err := p.ask(ctx, kindNodes)
+	body, err := p.request(ctx, kindNodes)
 	if err != nil {
 		return nil, err
 	}
@@ -138,10 +140,10 @@ func (p *Peer) Nodes(ctx context.Context) ([]Info, error) {
 	return *nodes, nil
 }
 
-func (p *Peer) ask(ctx context.Context, kind string) ([]byte, error) {
+func (p *Peer) request(ctx context.Context, kind string) ([]byte, error) {
 	answer := make(chan []byte, 1)
 	p.mu.Lock()
-	p.asked = append(p.asked, answer)
+	p.pending = append(p.pending, answer)
 	err := p.conn.send((&frame{Kind: kind}).encode(), now)
 	p.mu.Unlock()
 	if err != nil {

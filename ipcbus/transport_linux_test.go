@@ -78,7 +78,7 @@ func startEcho(b *testing.B, calls string) *echoClient {
 	cmd.Env, cmd.ExtraFiles, cmd.Stderr = append(os.Environ(), echoVariable+"="+calls), []*os.File{far}, os.Stderr
 	c := &echoClient{calls: calls, peer: peerOn(b, near, calls), answers: make(chan Message, 1)}
 	must(b, cmd.Start())
-	go c.peer.listen(func(m Message) { c.answers <- m })
+	go c.peer.readLoop(func(m Message) { c.answers <- m })
 	b.Cleanup(func() {
 		must(b, c.peer.Close()) // which ends the other process
 		must(b, cmd.Wait())
@@ -103,7 +103,7 @@ func (c *echoClient) cpuOfBoth(b *testing.B) time.Duration {
 // echo sends each message back, until the connection ends.
 func echo(b *testing.B, calls string) {
 	p := peerOn(b, os.NewFile(3, "far"), calls)
-	p.listen(func(m Message) {
+	p.readLoop(func(m Message) {
 		if m.Topic == topicCPU {
 			m.Body = binary.BigEndian.AppendUint64(nil, uint64(cpuTime(b)))
 		}

@@ -8,15 +8,15 @@ import (
 	"slices"
 )
 
-type lineKey struct {
+type queueKey struct {
 	name string
 	mode Mode
 }
 
-// A line is the goroutines that wait for one name and mode. A blocking flock
-// cannot be cancelled, so one goroutine blocks for the whole line: however
+// A waitQueue is the goroutines that wait for one name and mode. A blocking flock
+// cannot be cancelled, so one goroutine blocks for them all: however
 // many waits are abandoned, they cost one thread until the lock is next free.
-type line struct {
+type waitQueue struct {
 	waiters []chan grant
 }
 
@@ -25,23 +25,24 @@ type grant struct {
 	err  error
 }
 
-func (m *Manager) queued(key lineKey) bool {
+func (m *Manager) queued(key queueKey) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	l := m.lines[key]
-	return l != nil && len(l.waiters) > 0
+	q := m.queues[key]
+	return q != nil && len(q.waiters) > 0
 }
 
-func (m *Manager) wait(ctx context.Context, key lineKey) (*Lock, error) {
+// wait joins the queue, and starts its goroutine if there is none.
+func (m *Manager) wait(ctx context.Context, key queueKey) (*Lock, error) {
 	granted := make(chan grant, 1)
 	m.mu.Lock()
-	l := m.lines[key]
-	if l == nil {
-		l = &line{}
-		m.lines[key] = l
-		go m.serve(key, l)
+	q := m.queues[key]
+	if q == nil {
+		q = &waitQueue{}
+		m.queues[key] = q
+		go m.serve(key, q)
 	}
-	l.waiters = append(l.waiters, granted)
+	q.waiters = append(q.waiters, granted)
 	m.mu.Unlock()
 
 	select {
@@ -51,16 +52,20 @@ func (m *Manager) wait(ctx context.Context, key lineKey) (*Lock, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if i := slices.Index(l.waiters, granted); i >= 0 {
-		l.waiters = slices.Delete(l.waiters, i, i+1)
+	if i := slices.Index(q.waiters, granted); i >= 0 {
+		q.waiters = slices.Delete(q.waiters, i, i+1)
 		return nil, ctx.Err()
 	}
+	// The grant came as ctx ended. The caller must get it, or nobody would unlock.
 	g := <-granted
 	return g.lock, g.err
 }
 
-func (m *Manager) serve(key lineKey, l *line) {
-	for m.stillWanted(key, l) {
+// serve takes the lock for each waiter in turn. It tries again at once when the
+// file was replaced during the wait, or its directory had to be made: the flock
+// itself does the waiting, so there is no back-off.
+func (m *Manager) serve(key queueKey, q *waitQueue) {
+	for m.stillWanted(key, q) {
 		file := m.open(key.name)
 		block := file.Lock
 		if key.mode == Shared {
@@ -70,29 +75,29 @@ func (m *Manager) serve(key lineKey, l *line) {
 		m.mu.Lock()
 		var g grant
 		switch {
-		case len(l.waiters) == 0:
+		case len(q.waiters) == 0:
 			_ = file.Unlock()
 		case err == nil:
-			g.lock = adopt(file)
+			g.lock = confirm(file)
 		case errors.Is(err, os.ErrNotExist):
 			g.err = m.makeDir()
 		default:
 			g.err = fmt.Errorf("lock %q: %w", key.name, err)
 		}
 		if g != (grant{}) {
-			l.waiters[0] <- g
-			l.waiters = l.waiters[1:]
+			q.waiters[0] <- g
+			q.waiters = q.waiters[1:]
 		}
 		m.mu.Unlock()
 	}
 }
 
-// stillWanted ends the line if nobody stands in it.
-func (m *Manager) stillWanted(key lineKey, l *line) bool {
+// stillWanted removes the queue if nobody waits in it.
+func (m *Manager) stillWanted(key queueKey, q *waitQueue) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(l.waiters) == 0 {
-		delete(m.lines, key)
+	if len(q.waiters) == 0 {
+		delete(m.queues, key)
 	}
-	return len(l.waiters) > 0
+	return len(q.waiters) > 0
 }

@@ -42,14 +42,14 @@ var ErrHeld = errors.New("the lock is held")
 type Manager struct {
 	dir string
 
-	mu    sync.Mutex // guards lines and all in them
-	lines map[lineKey]*line
+	mu     sync.Mutex // guards queues and all in them
+	queues map[queueKey]*waitQueue
 }
 
 // New returns the manager of the locks in dir. The directory is created, with
 // mode 0700, when a lock needs it; its parent must exist.
 func New(dir string) *Manager {
-	return &Manager{dir: dir, lines: map[lineKey]*line{}}
+	return &Manager{dir: dir, queues: map[queueKey]*waitQueue{}}
 }
 
 // Lock is a held lock.
@@ -59,7 +59,7 @@ type Lock struct {
 
 // TryLock takes the lock if it is free, and otherwise returns ErrHeld.
 func (m *Manager) TryLock(name string, mode Mode) (*Lock, error) {
-	for {
+	for { // again only if the directory was missing, or the file was replaced meanwhile
 		file := m.open(name)
 		try := file.TryLock
 		if mode == Shared {
@@ -77,7 +77,7 @@ func (m *Manager) TryLock(name string, mode Mode) (*Lock, error) {
 		if !ok {
 			return nil, ErrHeld
 		}
-		if lock := adopt(file); lock != nil {
+		if lock := confirm(file); lock != nil {
 			return lock, nil
 		}
 	}
@@ -89,8 +89,8 @@ func (m *Manager) Lock(ctx context.Context, name string, mode Mode) (*Lock, erro
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	key := lineKey{name, mode}
-	if !m.queued(key) {
+	key := queueKey{name, mode}
+	if !m.queued(key) { // or it could overtake those who wait
 		if lock, err := m.TryLock(name, mode); !errors.Is(err, ErrHeld) {
 			return lock, err
 		}
@@ -131,9 +131,9 @@ func (l *Lock) Lost() bool {
 	return heldErr != nil || namedErr != nil || !os.SameFile(held, named)
 }
 
-// adopt returns the lock on a file that was just flocked, or releases it and
+// confirm returns the lock on a file that was just flocked, or releases it and
 // returns nil if the name has moved on to another file meanwhile.
-func adopt(file *flock.Flock) *Lock {
+func confirm(file *flock.Flock) *Lock {
 	lock := &Lock{file}
 	if lock.Lost() {
 		_ = lock.Unlock()
@@ -151,7 +151,7 @@ func (m *Manager) open(name string) *flock.Flock {
 func (m *Manager) makeDir() error {
 	err := os.Mkdir(m.dir, 0o700)
 	if errors.Is(err, os.ErrExist) {
-		_, err = os.Stat(m.dir) // it may be a dangling link
+		_, err = os.Stat(m.dir) // it may be a dangling symlink
 		return err
 	}
 	if err != nil {
