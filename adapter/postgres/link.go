@@ -7,32 +7,35 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
-// link implements protocol.Link.
-type link struct {
+// session implements protocol.Link for one scope. It borrows a connection for
+// each call, so calls may run at once. When its connections end it is woken once
+// more, and every call fails: the caller connects again.
+type session struct {
 	upstream *Upstream
-	session  *session
+	conns    *connGroup
 	scope    string
 	identity string
-	wake     chan struct{}
+	wake     wait.Signal
 }
 
-func (l *link) Wake() <-chan struct{} { return l.wake }
+func (s *session) Wake() <-chan struct{} { return s.wake }
 
-// use lends a connection. The pool drops one that comes back inside a
+// withConn lends a connection. The pool drops one that comes back inside a
 // transaction, which rolls that back.
-func (l *link) use(ctx context.Context, work func(*pgx.Conn) error) error {
-	if err := context.Cause(l.session.ctx); err != nil {
+func (s *session) withConn(ctx context.Context, work func(*pgx.Conn) error) error {
+	if err := context.Cause(s.conns.ctx); err != nil {
 		return err
 	}
-	conn, err := l.session.pool.Acquire(ctx)
+	conn, err := s.conns.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
 	if err := work(conn.Conn()); err != nil {
-		return cmp.Or(context.Cause(l.session.ctx), err)
+		return cmp.Or(context.Cause(s.conns.ctx), err)
 	}
 	return nil
 }
@@ -61,40 +64,41 @@ const (
 )
 
 // queueHead reads the head, and fails if the server is no longer the one connected to.
-func (l *link) queueHead(batch *pgx.Batch, head *protocol.Head) {
-	batch.Queue(headSQL, l.scope).QueryRow(func(row pgx.Row) error {
+func (s *session) queueHead(batch *pgx.Batch, head *protocol.Head) {
+	batch.Queue(headSQL, s.scope).QueryRow(func(row pgx.Row) error {
 		var found int
 		if err := row.Scan(&found, &head.Identity, &head.Seq, &head.Hash, &head.Writable); err != nil {
 			return err
 		}
-		if head.Identity != l.identity {
+		if head.Identity != s.identity {
 			return protocol.Errorf(protocol.Failed, "the upstream's schema was replaced")
 		}
 		return checkFormat(found)
 	})
 }
 
-func (l *link) send(ctx context.Context, batch *pgx.Batch) error {
-	return explain(l.use(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, batch).Close() }))
+func (s *session) send(ctx context.Context, batch *pgx.Batch) error {
+	return explain(s.withConn(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, batch).Close() }))
 }
 
 // sendSlow is send for statements whose cost grows with the scope.
-func (l *link) sendSlow(ctx context.Context, batch *pgx.Batch) error {
-	return explain(l.use(ctx, func(conn *pgx.Conn) error {
-		defer bePatient(conn)()
+func (s *session) sendSlow(ctx context.Context, batch *pgx.Batch) error {
+	return explain(s.withConn(ctx, func(conn *pgx.Conn) error {
+		defer allowLongSilence(conn)()
 		return conn.SendBatch(ctx, batch).Close()
 	}))
 }
 
-func (l *link) Log(ctx context.Context, after int64, limit protocol.Limit) (protocol.Page, error) {
+// Log reads the head and the transactions after a position from one snapshot.
+func (s *session) Log(ctx context.Context, after int64, limit protocol.Limit) (protocol.Page, error) {
 	var (
 		page  protocol.Page
 		batch pgx.Batch
 	)
 	batch.Queue(beginRead)
 	batch.Queue(indexesOnly)
-	l.queueHead(&batch, &page.Head)
-	batch.Queue(logSQL, l.scope, after, limit.Count, limit.Bytes).Query(func(rows pgx.Rows) error {
+	s.queueHead(&batch, &page.Head)
+	batch.Queue(logSQL, s.scope, after, limit.Count, limit.Bytes).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			var (
 				logged          protocol.Logged
@@ -115,14 +119,15 @@ func (l *link) Log(ctx context.Context, after int64, limit protocol.Limit) (prot
 		return rows.Err()
 	})
 	batch.Queue("COMMIT")
-	err := l.send(ctx, &batch)
+	err := s.send(ctx, &batch)
 	return page, err
 }
 
 // snapshotBatch bounds the bytes of a snapshot that are in memory at once.
 const snapshotBatch = 4 << 20
 
-func (l *link) Snapshot(ctx context.Context, each func([]protocol.RowState, int64) error) (protocol.Head, error) {
+// Snapshot passes all rows to each, in chunks, and returns the head that they are as of.
+func (s *session) Snapshot(ctx context.Context, each func([]protocol.RowState, int64) error) (protocol.Head, error) {
 	var (
 		head  protocol.Head
 		total int64
@@ -130,31 +135,31 @@ func (l *link) Snapshot(ctx context.Context, each func([]protocol.RowState, int6
 	)
 	batch.Queue(beginRead)
 	batch.Queue(indexesOnly)
-	l.queueHead(&batch, &head)
-	batch.Queue("SELECT count(*) FROM hostd.rows WHERE scope = $1", l.scope).QueryRow(func(row pgx.Row) error { return row.Scan(&total) })
-	batch.Queue("SELECT collection, key, value::text FROM hostd.rows WHERE scope = $1 ORDER BY collection, key", l.scope).Query(func(rows pgx.Rows) error {
-		var held []protocol.RowState
+	s.queueHead(&batch, &head)
+	batch.Queue("SELECT count(*) FROM hostd.rows WHERE scope = $1", s.scope).QueryRow(func(row pgx.Row) error { return row.Scan(&total) })
+	batch.Queue("SELECT collection, key, value::text FROM hostd.rows WHERE scope = $1 ORDER BY collection, key", s.scope).Query(func(rows pgx.Rows) error {
+		var chunk []protocol.RowState
 		size := 0
 		for rows.Next() {
 			var row protocol.RowState
 			if err := rows.Scan(&row.Collection, &row.Key, &row.Value); err != nil {
 				return err
 			}
-			held = append(held, row)
+			chunk = append(chunk, row)
 			if size += rowSize(row); size >= snapshotBatch {
-				if err := each(held, total); err != nil {
+				if err := each(chunk, total); err != nil {
 					return err
 				}
-				held, size = nil, 0
+				chunk, size = nil, 0
 			}
 		}
-		if rows.Err() != nil || held == nil {
+		if rows.Err() != nil || chunk == nil {
 			return rows.Err()
 		}
-		return each(held, total)
+		return each(chunk, total)
 	})
 	batch.Queue("COMMIT")
-	err := l.sendSlow(ctx, &batch)
+	err := s.sendSlow(ctx, &batch)
 	return head, err
 }
 
@@ -163,8 +168,8 @@ func rowSize(row protocol.RowState) int {
 	return 128 + len(row.Collection) + len(row.Key) + len(row.Value)
 }
 
-func (l *link) queueReceipts(batch *pgx.Batch, ids []string, each func(protocol.Verdict)) {
-	batch.Queue(receiptsSQL, l.scope, ids).Query(func(rows pgx.Rows) error {
+func (s *session) queueReceipts(batch *pgx.Batch, ids []string, each func(protocol.Verdict)) {
+	batch.Queue(receiptsSQL, s.scope, ids).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			var (
 				verdict       protocol.Verdict
@@ -182,13 +187,14 @@ func (l *link) queueReceipts(batch *pgx.Batch, ids []string, each func(protocol.
 	})
 }
 
-func (l *link) Receipts(ctx context.Context, ids []string) ([]protocol.Verdict, error) {
+// Receipts returns the stored verdicts of those ids that have one.
+func (s *session) Receipts(ctx context.Context, ids []string) ([]protocol.Verdict, error) {
 	var (
 		verdicts []protocol.Verdict
 		batch    pgx.Batch
 	)
 	batch.Queue(indexesOnly)
-	l.queueReceipts(&batch, ids, func(v protocol.Verdict) { verdicts = append(verdicts, v) })
-	err := l.send(ctx, &batch)
+	s.queueReceipts(&batch, ids, func(v protocol.Verdict) { verdicts = append(verdicts, v) })
+	err := s.send(ctx, &batch)
 	return verdicts, err
 }

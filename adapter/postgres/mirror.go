@@ -17,24 +17,24 @@ import (
 // changed since the cursor. That is harmless to repeat, so a subset that was
 // read at an earlier point joins by moving the cursor back.
 type mirror struct {
-	ctx  context.Context // that of the run
-	link *link
-	feed *hostd.Feed
+	ctx     context.Context // that of the run
+	session *session
+	feed    *hostd.Feed
 
 	mu     sync.Mutex // guards the fields below, and is held for each step
 	cursor protocol.Position
 	views  map[string]*view // by the id of their subset
-	// pinned counts the demands for a row by its key, and viewed the views that hold it.
+	// pinned counts the demands for a row by its key, and viewed the views that include it.
 	pinned, viewed map[string]int
 	inherited      map[string]bool  // pinned only because an earlier run left them
-	shown          map[string]int64 // the hash of each local row
-	// learned has the values that this step has read, nil for an absent row;
-	// released lists the rows that have lost a holder in it.
-	learned  map[string][]byte
+	hashes         map[string]int64 // the hash of each local row
+	// fetched has the values that this step has read, nil for an absent row;
+	// released lists the rows that have lost a pin or a view in it.
+	fetched  map[string][]byte
 	released []string
 }
 
-// view is a loaded subset. That of a single row is held through pinned instead of keys.
+// view is a loaded subset. That of a single row counts in pinned instead of keys.
 type view struct {
 	hostd.Subset
 	keys map[string]bool
@@ -42,10 +42,10 @@ type view struct {
 	last *query.Position
 }
 
-func newMirror(ctx context.Context, l *link, feed *hostd.Feed) *mirror {
+func newMirror(ctx context.Context, s *session, feed *hostd.Feed) *mirror {
 	return &mirror{
-		ctx: ctx, link: l, feed: feed, views: map[string]*view{}, inherited: map[string]bool{},
-		pinned: map[string]int{}, viewed: map[string]int{}, shown: map[string]int64{}, learned: map[string][]byte{},
+		ctx: ctx, session: s, feed: feed, views: map[string]*view{}, inherited: map[string]bool{},
+		pinned: map[string]int{}, viewed: map[string]int{}, hashes: map[string]int64{}, fetched: map[string][]byte{},
 	}
 }
 
@@ -58,7 +58,7 @@ func (m *mirror) inherit(local *hostd.Collection[json.RawMessage]) error {
 		if err != nil {
 			return err
 		}
-		m.shown[row.Key], m.pinned[row.Key], m.inherited[row.Key] = valueHash(row.Value), 1, true
+		m.hashes[row.Key], m.pinned[row.Key], m.inherited[row.Key] = valueHash(row.Value), 1, true
 	}
 	if err := m.reload(); err != nil {
 		return err
@@ -74,6 +74,7 @@ func (m *mirror) disinherit(key string) {
 	}
 }
 
+// sweep drops the inherited rows that nobody has asked for again.
 func (m *mirror) sweep() {
 	for key := range m.inherited {
 		m.disinherit(key)
@@ -91,13 +92,14 @@ func (m *mirror) unpin(key string) {
 	m.released = append(m.released, key)
 }
 
-func (m *mirror) hold(v *view, key string, holds bool) {
+// setIncluded puts a row into a view, or takes it out.
+func (m *mirror) setIncluded(v *view, key string, included bool) {
 	switch {
-	case holds && !v.keys[key]:
+	case included && !v.keys[key]:
 		v.keys[key] = true
 		m.viewed[key]++
 		m.disinherit(key)
-	case !holds && v.keys[key]:
+	case !included && v.keys[key]:
 		delete(v.keys, key)
 		decrement(m.viewed, key)
 		m.released = append(m.released, key)
@@ -109,24 +111,24 @@ func (m *mirror) read(ctx context.Context, v *view) ([]ranked, protocol.Head, er
 	if v.Limit != nil {
 		limit = *v.Limit
 	}
-	return m.link.selectRows(ctx, m.feed.Collection(), v.Where, v.OrderBy, limit)
+	return m.session.selectRows(ctx, m.feed.Collection(), v.Where, v.OrderBy, limit)
 }
 
 // fill makes rows the whole of a view.
 func (m *mirror) fill(v *view, rows []ranked) {
 	for key := range v.keys {
-		m.hold(v, key, false)
+		m.setIncluded(v, key, false)
 	}
 	for _, row := range rows {
-		m.hold(v, row.key, true)
-		m.learned[row.key] = row.value
+		m.setIncluded(v, row.key, true)
+		m.fetched[row.key] = row.value
 	}
 	if v.last = nil; v.Limit != nil && len(rows) == *v.Limit && len(rows) > 0 {
 		v.last = new(rows[len(rows)-1].place)
 	}
 }
 
-// load reads outside the lock, so that a slow subset holds up no other.
+// load reads outside the lock, so that a slow subset delays no other.
 func (m *mirror) load(ctx context.Context, subset hostd.Subset) (err error) {
 	var (
 		v      = &view{Subset: subset, keys: map[string]bool{}}
@@ -135,7 +137,7 @@ func (m *mirror) load(ctx context.Context, subset hostd.Subset) (err error) {
 		head   protocol.Head
 	)
 	if subset.Key != "" {
-		values, head, err = m.link.selectKeys(ctx, m.feed.Collection(), []string{subset.Key})
+		values, head, err = m.session.selectKeys(ctx, m.feed.Collection(), []string{subset.Key})
 	} else {
 		rows, head, err = m.read(ctx, v)
 	}
@@ -147,9 +149,9 @@ func (m *mirror) load(ctx context.Context, subset hostd.Subset) (err error) {
 			m.pinned[subset.Key]++
 			m.disinherit(subset.Key)
 		}
-		maps.Copy(m.learned, values)
+		maps.Copy(m.fetched, values)
 		m.fill(v, rows)
-		if head.Seq < m.cursor.Seq {
+		if head.Seq < m.cursor.Seq { // the rows may be older than what steps have read meanwhile
 			m.cursor = head.Position
 		}
 	})
@@ -170,7 +172,7 @@ func (m *mirror) unload(subset hostd.Subset) error {
 }
 
 // change makes a change to the demand, if one is given, and catches up. After a
-// failure the books may be ahead of the rows, so the run starts again.
+// failure the counts and hashes may be ahead of the rows, so the run starts again.
 func (m *mirror) change(change func()) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -187,8 +189,9 @@ func (m *mirror) change(change func()) error {
 	return err
 }
 
+// catchUp reads what has changed since the cursor, or everything if the log cannot tell.
 func (m *mirror) catchUp() error {
-	changed, head, err := m.link.changedSince(m.ctx, m.feed.Collection(), m.cursor)
+	changed, head, err := m.session.changedSince(m.ctx, m.feed.Collection(), m.cursor)
 	if err != nil {
 		return err
 	} else if changed == nil {
@@ -197,14 +200,14 @@ func (m *mirror) catchUp() error {
 	if m.cursor = head.Position; len(changed) == 0 {
 		return nil
 	}
-	maps.Copy(m.learned, changed)
-	var unsettled []*view
+	maps.Copy(m.fetched, changed)
+	var stale []*view
 	for _, v := range m.views {
 		if v.Key == "" && !m.follow(v, changed) {
-			unsettled = append(unsettled, v)
+			stale = append(stale, v)
 		}
 	}
-	return m.reread(unsettled)
+	return m.reread(stale)
 }
 
 // follow applies changes to a view. It returns false if only the server can
@@ -213,7 +216,7 @@ func (m *mirror) follow(v *view, changed map[string][]byte) bool {
 	for key, value := range changed {
 		matches := value != nil && v.Match(key, value)
 		if v.Limit == nil {
-			m.hold(v, key, matches)
+			m.setIncluded(v, key, matches)
 		} else if v.keys[key] || matches && (v.last == nil || v.OrderBy.Compare(v.OrderBy.Position(key, value), *v.last) < 0) {
 			return false
 		}
@@ -234,23 +237,23 @@ func (m *mirror) reread(views []*view) error {
 
 // reload reads all that is in demand afresh.
 func (m *mirror) reload() error {
-	values, head, err := m.link.selectKeys(m.ctx, m.feed.Collection(), slices.Collect(maps.Keys(m.pinned)))
+	values, head, err := m.session.selectKeys(m.ctx, m.feed.Collection(), slices.Collect(maps.Keys(m.pinned)))
 	if err != nil {
 		return err
 	}
-	m.cursor, m.learned = head.Position, values
+	m.cursor, m.fetched = head.Position, values
 	return m.reread(slices.DeleteFunc(slices.Collect(maps.Values(m.views)), func(v *view) bool { return v.Key != "" }))
 }
 
-// commit brings the local rows in line with what the step has learned and
+// commit brings the local rows in line with what the step has fetched and
 // released, in one commit unless that would be too large.
 func (m *mirror) commit() error {
 	const maxBytes = 32 << 20
 	wanted := func(key string) bool { return m.pinned[key] > 0 || m.viewed[key] > 0 }
 	var puts, ops []hostd.Op
 	remove := func(key string) {
-		if _, shown := m.shown[key]; shown {
-			delete(m.shown, key)
+		if _, stored := m.hashes[key]; stored {
+			delete(m.hashes, key)
 			ops = append(ops, hostd.Delete(m.feed.Collection(), key))
 		}
 	}
@@ -259,16 +262,16 @@ func (m *mirror) commit() error {
 			remove(key)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(m.learned)) {
-		if value := m.learned[key]; value == nil || !wanted(key) {
+	for _, key := range slices.Sorted(maps.Keys(m.fetched)) {
+		if value := m.fetched[key]; value == nil || !wanted(key) {
 			remove(key)
-		} else if hash := valueHash(value); hash != m.shown[key] {
-			m.shown[key] = hash
+		} else if hash := valueHash(value); hash != m.hashes[key] {
+			m.hashes[key] = hash
 			puts = append(puts, hostd.Put(m.feed.Collection(), key, json.RawMessage(value)))
 		}
 	}
-	m.learned, m.released = map[string][]byte{}, nil
-	ops = append(ops, puts...)
+	m.fetched, m.released = map[string][]byte{}, nil
+	ops = append(ops, puts...) // after the deletes, which may free a value in a unique index
 	for len(ops) > 0 {
 		n := 0
 		for size := 0; n < len(ops) && size < maxBytes; n++ {

@@ -19,8 +19,8 @@ type term struct {
 	Val  json.RawMessage `json:"val"`
 }
 
-// narrowing builds a condition on hostd.rows that holds for every row a filter
-// matches, and may hold for more. The filter itself then runs in Go, so its
+// narrowing builds a condition on hostd.rows that is true for every row a filter
+// matches, and perhaps for more. The filter itself then runs in Go, so its
 // meaning has one definition. A user's names and values are all in args.
 type narrowing struct{ args []any }
 

@@ -29,12 +29,12 @@ func code(err error) string {
 
 func connect(t *testing.T, url string, options ...postgres.Option) protocol.Link {
 	t.Helper()
-	link, err := must(postgres.New(url, options...)).Connect(t.Context(), "s", true)
+	session, err := must(postgres.New(url, options...)).Connect(t.Context(), "s", true)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(link.Close)
-	return link
+	t.Cleanup(session.Close)
+	return session
 }
 
 func write(kind protocol.OpKind, key, value string) protocol.Write {
@@ -50,11 +50,11 @@ func transaction(id string, writes ...protocol.Write) protocol.Transaction {
 }
 
 // submit returns each verdict as its place in the log or its code.
-func submit(t *testing.T, link protocol.Link, all ...protocol.Transaction) string {
+func submit(t *testing.T, session protocol.Link, all ...protocol.Transaction) string {
 	t.Helper()
 	var words []string
 	for len(words) < len(all) {
-		for _, v := range must(link.Submit(t.Context(), all[len(words):])) {
+		for _, v := range must(session.Submit(t.Context(), all[len(words):])) {
 			if v.Err != nil {
 				words = append(words, v.Err.Code)
 			} else {
@@ -66,11 +66,11 @@ func submit(t *testing.T, link protocol.Link, all ...protocol.Transaction) strin
 }
 
 // state returns the rows, having checked them against the head's hash.
-func state(t *testing.T, link protocol.Link) string {
+func state(t *testing.T, session protocol.Link) string {
 	t.Helper()
 	var hash int64
 	var all []string
-	head := must(link.Snapshot(t.Context(), func(rows []protocol.RowState, _ int64) error {
+	head := must(session.Snapshot(t.Context(), func(rows []protocol.RowState, _ int64) error {
 		for _, row := range rows {
 			hash ^= row.Hash()
 			all = append(all, row.Key+"="+string(row.Value))
@@ -97,65 +97,65 @@ func TestMachinesThatRaceShareOneSchemaAndApplyEachTransactionOnce(t *testing.T)
 	var group sync.WaitGroup
 	for machine := range 4 {
 		group.Go(func() {
-			link := connect(t, db.URL())
+			session := connect(t, db.URL())
 			for i := range 10 {
 				tx := transaction(fmt.Sprint(machine%2, "-", i), write(protocol.OpIncr, "k", ""))
-				submit(t, link, tx, tx)
+				submit(t, session, tx, tx)
 			}
 		})
 	}
 	group.Wait()
-	link := connect(t, db.URL())
-	same(t, state(t, link), `k={"n":20}`)
-	same(t, must(link.Log(t.Context(), 0, wide)).Head.Seq, 20)
+	session := connect(t, db.URL())
+	same(t, state(t, session), `k={"n":20}`)
+	same(t, must(session.Log(t.Context(), 0, wide)).Head.Seq, 20)
 }
 
 func TestARejectionStopsOnlyWhatBuildsOnItAndIsFinal(t *testing.T) {
-	link := connect(t, pgtest.Parallel(t).URL())
+	session := connect(t, pgtest.Parallel(t).URL())
 	guarded := write(protocol.OpPut, "a", `{}`)
 	guarded.If = protocol.Fingerprint([]byte(`{"y":2,"x":1}`))
 	insert := transaction("insert", write(protocol.OpPut, "b", `{}`), write(protocol.OpInsert, "a", `{}`))
-	same(t, submit(t, link,
+	same(t, submit(t, session,
 		transaction("first", write(protocol.OpPut, "a", `{"x":1,"y":2}`)),
 		insert,
 		transaction("builds", write(protocol.OpIncr, "b", "")),
 		transaction("free", write(protocol.OpIncr, "c", "")),
 	), "1 exists depends 2")
-	same(t, submit(t, link, transaction("holds", guarded), transaction("stale", guarded)), "3 version")
-	same(t, submit(t, link, transaction("delete", write(protocol.OpDelete, "a", "")), insert), "4 exists")
-	same(t, submit(t, link, protocol.Transaction{ID: "first", Request: []byte("other"), Writes: []protocol.Write{guarded}}), "id_reused")
-	same(t, state(t, link), `c={"n":1}`)
+	same(t, submit(t, session, transaction("current", guarded), transaction("stale", guarded)), "3 version")
+	same(t, submit(t, session, transaction("delete", write(protocol.OpDelete, "a", "")), insert), "4 exists")
+	same(t, submit(t, session, protocol.Transaction{ID: "first", Request: []byte("other"), Writes: []protocol.Write{guarded}}), "id_reused")
+	same(t, state(t, session), `c={"n":1}`)
 }
 
 func TestAConstraintOfTheOwnerRejectsOnlyItsCulprit(t *testing.T) {
 	db := pgtest.Parallel(t)
-	link := connect(t, db.URL())
+	session := connect(t, db.URL())
 	db.Exec(t, "ALTER TABLE hostd.rows ADD CHECK (key <> 'bad')")
 	put := func(key string) protocol.Transaction { return transaction(key, write(protocol.OpPut, key, `{}`)) }
-	same(t, submit(t, link, put("a"), put("b"), put("bad"), put("c")), "1 2 refused 3")
+	same(t, submit(t, session, put("a"), put("b"), put("bad"), put("c")), "1 2 refused 3")
 }
 
 func TestDocumentsKeepTheirBytes(t *testing.T) {
 	db := pgtest.Parallel(t)
-	link := connect(t, db.URL())
+	session := connect(t, db.URL())
 	const doc = `{"z":"a\u0000 \" é\\u0000","n":9223372036854775806,"f":1.50`
-	submit(t, link, transaction("1", write(protocol.OpPut, "é'", doc+"}"), write(protocol.OpIncr, "é'", "")))
+	submit(t, session, transaction("1", write(protocol.OpPut, "é'", doc+"}"), write(protocol.OpIncr, "é'", "")))
 	db.Exec(t, "SELECT hostd.put('s', 'c', 'sql', $1::text::json)", doc+",\n \"x\" : [ 1 ] }")
-	same(t, state(t, link), "sql="+doc+`,"x":[1]} é'=`+strings.Replace(doc, "806", "807", 1)+"}")
+	same(t, state(t, session), "sql="+doc+`,"x":[1]} é'=`+strings.Replace(doc, "806", "807", 1)+"}")
 	same(t, db.Strings(t, "SELECT hostd.doc(value)->>'z' FROM hostd.rows")[0], "a\u0001 \" é\\u0000")
 }
 
 func TestAServerProgramsTransactionIsOneEntryAndWakes(t *testing.T) {
 	db := pgtest.Parallel(t)
-	link := connect(t, db.URL())
+	session := connect(t, db.URL())
 	db.Exec(t, `SELECT hostd.write('s', 'c', '{a,b}', ARRAY['{}', '{}']::json[]);
 		SELECT hostd.put('s', 'c', 'a', '{"n": 1}'); SELECT hostd.delete('s', 'c', 'b')`)
-	<-link.Wake()
-	page := must(link.Log(t.Context(), 0, wide))
+	<-session.Wake()
+	page := must(session.Log(t.Context(), 0, wide))
 	same(t, len(page.Transactions), 1)
 	same(t, page.Transactions[0].Position, page.Head.Position)
 	same(t, len(page.Transactions[0].Rows), 2)
-	same(t, state(t, link), `a={"n":1}`)
+	same(t, state(t, session), `a={"n":1}`)
 	for sql, want := range map[string]string{
 		"DELETE FROM hostd.rows":                                          "would reach no machine",
 		"SELECT hostd.put('s', 'c', 'a', '[]')":                           "JSON object",
@@ -171,12 +171,12 @@ func TestAServerProgramsTransactionIsOneEntryAndWakes(t *testing.T) {
 
 func TestTheLogIsPagedAndReceiptsOutliveIt(t *testing.T) {
 	db := pgtest.Parallel(t)
-	link := connect(t, db.URL())
+	session := connect(t, db.URL())
 	incr := func(id string) protocol.Transaction { return transaction(id, write(protocol.OpIncr, "k", "")) }
-	submit(t, link, incr("a"), incr("b"), incr("c"), incr("d"))
+	submit(t, session, incr("a"), incr("b"), incr("c"), incr("d"))
 	seqs := func(after int64, limit protocol.Limit) string {
 		var all []int64
-		for _, logged := range must(link.Log(t.Context(), after, limit)).Transactions {
+		for _, logged := range must(session.Log(t.Context(), after, limit)).Transactions {
 			all = append(all, logged.Seq)
 		}
 		return fmt.Sprint(all)
@@ -185,9 +185,9 @@ func TestTheLogIsPagedAndReceiptsOutliveIt(t *testing.T) {
 	same(t, seqs(0, protocol.Limit{Count: 9, Bytes: 300}), "[1 2]")
 	same(t, db.Strings(t, "SELECT hostd.compact('s', 1)::text")[0], "3")
 	same(t, seqs(0, wide), "[4]")
-	same(t, submit(t, link, incr("a")), "1")
-	same(t, len(must(link.Receipts(t.Context(), []string{"b", "never"}))), 1)
-	same(t, state(t, link), `k={"n":4}`)
+	same(t, submit(t, session, incr("a")), "1")
+	same(t, len(must(session.Receipts(t.Context(), []string{"b", "never"}))), 1)
+	same(t, state(t, session), `k={"n":4}`)
 }
 
 func TestAReadOnlyRoleReadsAndIsToldThatItCannotWrite(t *testing.T) {
@@ -197,18 +197,18 @@ func TestAReadOnlyRoleReadsAndIsToldThatItCannotWrite(t *testing.T) {
 	_, err := must(postgres.New(db.URLAs(role))).Connect(t.Context(), "s", true)
 	same(t, code(err), protocol.CodeAccess)
 	submit(t, connect(t, db.URL()), transaction("1", write(protocol.OpPut, "a", `{}`)))
-	link := connect(t, db.URLAs(role))
-	same(t, state(t, link), "a={}")
-	same(t, must(link.Log(t.Context(), 0, wide)).Head.Writable, false)
-	_, err = link.Submit(t.Context(), []protocol.Transaction{transaction("2", write(protocol.OpDelete, "a", ""))})
+	session := connect(t, db.URLAs(role))
+	same(t, state(t, session), "a={}")
+	same(t, must(session.Log(t.Context(), 0, wide)).Head.Writable, false)
+	_, err = session.Submit(t.Context(), []protocol.Transaction{transaction("2", write(protocol.OpDelete, "a", ""))})
 	same(t, code(err), protocol.CodeReadOnly)
 }
 
 func TestAnotherFormatIsRefusedByName(t *testing.T) {
 	db := pgtest.Parallel(t)
-	link := connect(t, db.URL())
+	session := connect(t, db.URL())
 	db.Exec(t, "UPDATE hostd.upstream SET format = 2")
-	_, err := link.Submit(t.Context(), []protocol.Transaction{transaction("1", write(protocol.OpPut, "a", `{}`))})
+	_, err := session.Submit(t.Context(), []protocol.Transaction{transaction("1", write(protocol.OpPut, "a", `{}`))})
 	same(t, code(err), protocol.CodeUnsupported)
 	_, err = must(postgres.New(db.URL())).Connect(t.Context(), "s", true)
 	same(t, code(err), protocol.CodeUnsupported)
@@ -218,10 +218,10 @@ func TestASilentServerIsNoticedWhileIdle(t *testing.T) {
 	db := pgtest.Parallel(t)
 	connect(t, db.URL())
 	proxy := db.Proxy(t)
-	link := connect(t, proxy.URL, postgres.WithSilence(time.Second))
+	session := connect(t, proxy.URL, postgres.WithSilence(time.Second))
 	proxy.Set(pgtest.Silent)
-	<-link.Wake()
-	if _, err := link.Log(t.Context(), 0, wide); err == nil || !strings.Contains(err.Error(), "silent") {
+	<-session.Wake()
+	if _, err := session.Log(t.Context(), 0, wide); err == nil || !strings.Contains(err.Error(), "silent") {
 		t.Fatalf("got %v", err)
 	}
 }

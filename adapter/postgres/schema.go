@@ -28,7 +28,7 @@ const surveySQL = `SELECT current_setting('server_version_num')::int, current_se
 // ensureSchema returns the upstream's identity.
 func ensureSchema(ctx context.Context, pool *pgxpool.Pool, create bool) (identity string, err error) {
 	err = pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if create {
+		if create { // machines that start together take turns, so that only one installs
 			if _, err := tx.Exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10s';
 				SELECT pg_advisory_xact_lock(x'686f737464'::bigint)`); err != nil {
 				return err

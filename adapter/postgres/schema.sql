@@ -79,7 +79,7 @@ LANGUAGE sql STABLE AS $$
         convert_to(value::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint
 $$;
 
--- A document as jsonb, with \u0001 for \u0000; NULL if jsonb cannot hold one of its numbers.
+-- A document as jsonb, with \u0001 for \u0000; NULL if jsonb cannot store one of its numbers.
 CREATE FUNCTION hostd.doc(value json) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 BEGIN
     RETURN replace(replace(value::text, E'\\\\', E'\\u005c'), E'\\u0000', E'\\u0001')::jsonb;

@@ -24,8 +24,8 @@ type ranked struct {
 // selectRows returns, in order, the first limit rows that match, or all of
 // them if limit is negative, and the head that they are as of. Documents that
 // hostd could not store are left out.
-func (l *link) selectRows(ctx context.Context, collection string, where query.Expr, order query.Order, limit int) (found []ranked, head protocol.Head, err error) {
-	narrow := narrowing{args: []any{l.scope, collection}}
+func (s *session) selectRows(ctx context.Context, collection string, where query.Expr, order query.Order, limit int) (found []ranked, head protocol.Head, err error) {
+	narrow := narrowing{args: []any{s.scope, collection}}
 	condition, err := narrow.filter(where)
 	if err != nil {
 		return nil, head, err
@@ -41,11 +41,11 @@ func (l *link) selectRows(ctx context.Context, collection string, where query.Ex
 	if byKey { // the server has this order, so it need not send every match
 		sql += fmt.Sprintf(" AND key > $%d ORDER BY key LIMIT %d", len(narrow.args)+1, max(limit, 256))
 	}
-	err = l.use(ctx, func(conn *pgx.Conn) error {
-		defer bePatient(conn)()
+	err = s.withConn(ctx, func(conn *pgx.Conn) error {
+		defer allowLongSilence(conn)()
 		var begin pgx.Batch
 		begin.Queue(beginRead)
-		l.queueHead(&begin, &head)
+		s.queueHead(&begin, &head)
 		if err := conn.SendBatch(ctx, &begin).Close(); err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func usable(key string, raw []byte) []byte {
 }
 
 // selectKeys returns the value of each key, nil for an absent row.
-func (l *link) selectKeys(ctx context.Context, collection string, keys []string) (map[string][]byte, protocol.Head, error) {
+func (s *session) selectKeys(ctx context.Context, collection string, keys []string) (map[string][]byte, protocol.Head, error) {
 	var (
 		values = make(map[string][]byte, len(keys))
 		wanted rowColumns
@@ -102,17 +102,17 @@ func (l *link) selectKeys(ctx context.Context, collection string, keys []string)
 	}
 	batch.Queue(beginRead)
 	batch.Queue(indexesOnly)
-	l.queueHead(&batch, &head)
-	l.queueRows(&batch, wanted, func(row protocol.RowState) { values[row.Key] = usable(row.Key, row.Value) })
+	s.queueHead(&batch, &head)
+	s.queueRows(&batch, wanted, func(row protocol.RowState) { values[row.Key] = usable(row.Key, row.Value) })
 	batch.Queue("COMMIT")
-	err := l.send(ctx, &batch)
+	err := s.send(ctx, &batch)
 	return values, head, err
 }
 
 // changedSince returns the latest value of each row that has changed after a
-// position. It returns no map if the log does not lead on from there, or holds
+// position. It returns no map if the log does not lead on from there, or has
 // so much that reading afresh is the better way.
-func (l *link) changedSince(ctx context.Context, collection string, since protocol.Position) (map[string][]byte, protocol.Head, error) {
+func (s *session) changedSince(ctx context.Context, collection string, since protocol.Position) (map[string][]byte, protocol.Head, error) {
 	const maxBytes = 32 << 20
 	var (
 		changed = map[string][]byte{}
@@ -121,10 +121,10 @@ func (l *link) changedSince(ctx context.Context, collection string, since protoc
 	)
 	batch.Queue(beginRead)
 	batch.Queue(indexesOnly)
-	l.queueHead(&batch, &head)
+	s.queueHead(&batch, &head)
 	const followingSQL = `FROM hostd.log WHERE scope = $1 AND seq > $2`
 	batch.Queue(`SELECT count(*), coalesce(sum(bytes), 0)::bigint, coalesce((SELECT hash FROM hostd.log WHERE scope = $1 AND seq = $2), $3) `+followingSQL,
-		l.scope, since.Seq, since.Hash).QueryRow(func(row pgx.Row) error {
+		s.scope, since.Seq, since.Hash).QueryRow(func(row pgx.Row) error {
 		var count, size, hash int64
 		err := row.Scan(&count, &size, &hash)
 		if count == 0 {
@@ -137,7 +137,7 @@ func (l *link) changedSince(ctx context.Context, collection string, since protoc
 	})
 	batch.Queue(`SELECT DISTINCT ON (key) key, value::text FROM hostd.changes
 		WHERE scope = $1 AND seq > $2 AND collection = $3 AND (SELECT sum(bytes) `+followingSQL+`) <= $4::bigint ORDER BY key, seq DESC`,
-		l.scope, since.Seq, collection, maxBytes).Query(func(rows pgx.Rows) error {
+		s.scope, since.Seq, collection, maxBytes).Query(func(rows pgx.Rows) error {
 		var (
 			key string
 			raw []byte
@@ -151,17 +151,17 @@ func (l *link) changedSince(ctx context.Context, collection string, since protoc
 		return err
 	})
 	batch.Queue("COMMIT")
-	err := l.sendSlow(ctx, &batch)
+	err := s.sendSlow(ctx, &batch)
 	return changed, head, err
 }
 
 // call runs a function that the server's owner has named in hostd.queries. It cannot write.
-func (l *link) call(ctx context.Context, name string, args json.RawMessage) (result json.RawMessage, err error) {
+func (s *session) call(ctx context.Context, name string, args json.RawMessage) (result json.RawMessage, err error) {
 	if args == nil {
 		args = json.RawMessage("null")
 	}
-	err = l.use(ctx, func(conn *pgx.Conn) error {
-		defer bePatient(conn)()
+	err = s.withConn(ctx, func(conn *pgx.Conn) error {
+		defer allowLongSilence(conn)()
 		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 			var (
 				function string // as the server quotes it

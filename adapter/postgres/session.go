@@ -10,87 +10,92 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// session is the connections that an upstream's links share. It ends when its
+// connGroup is the connections that an upstream's sessions share. It ends when its
 // listener is lost, since a wake-up may then have been missed.
-type session struct {
-	pool  *pgxpool.Pool
-	links map[*link]struct{}
+type connGroup struct {
+	pool     *pgxpool.Pool
+	sessions map[*session]struct{} // guarded by Upstream.mu
 
-	ctx         context.Context // its cause is why the session ended
+	ctx         context.Context // its cause is why the group ended
 	end         context.CancelCauseFunc
-	ready, done chan struct{}
+	ready, done chan struct{} // closed once LISTEN is in effect, and once the listener has returned
 }
 
-func (u *Upstream) join(l *link) error {
+// join adds a session to the connections, and opens new ones if the last have ended.
+func (u *Upstream) join(s *session) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.session == nil || u.session.ctx.Err() != nil {
-		s := &session{links: map[*link]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
-		s.ctx, s.end = context.WithCancelCause(context.Background())
+	if u.conns == nil || u.conns.ctx.Err() != nil {
+		g := &connGroup{sessions: map[*session]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
+		g.ctx, g.end = context.WithCancelCause(context.Background())
 		config := u.config.Copy()
-		config.ConnConfig.DialFunc = s.dialer(u.silence)
+		config.ConnConfig.DialFunc = g.dialer(u.silence)
 		var err error
-		if s.pool, err = pgxpool.NewWithConfig(s.ctx, config); err != nil {
-			s.end(err)
+		if g.pool, err = pgxpool.NewWithConfig(g.ctx, config); err != nil {
+			g.end(err)
 			return err
 		}
-		u.session = s
+		u.conns = g
 		go func() {
-			defer close(s.done)
-			s.end(u.listen(s))
-			u.wake(s, "")
+			defer close(g.done)
+			g.end(u.listen(g))
+			u.wake(g, "")
 		}()
 	}
-	l.session = u.session
-	l.session.links[l] = struct{}{}
+	s.conns = u.conns
+	s.conns.sessions[s] = struct{}{}
 	return nil
 }
 
 // Close implements protocol.Link.
-func (l *link) Close() {
-	s := l.session
-	l.upstream.mu.Lock()
-	delete(s.links, l)
-	last := len(s.links) == 0
+func (s *session) Close() {
+	g := s.conns
+	s.upstream.mu.Lock()
+	delete(g.sessions, s)
+	last := len(g.sessions) == 0
 	if last {
-		s.end(net.ErrClosed)
+		g.end(net.ErrClosed)
 	}
-	l.upstream.mu.Unlock()
-	if last {
-		<-s.done
-		s.pool.Close()
+	s.upstream.mu.Unlock()
+	if last { // outside the lock, which the listener takes to wake
+		<-g.done
+		g.pool.Close()
 	}
 }
 
-func (s *session) listening(ctx context.Context) error {
+// listening waits until LISTEN is in effect. Reads must come after it, or a
+// commit between the two would wake nobody.
+func (g *connGroup) listening(ctx context.Context) error {
 	select {
-	case <-s.ready:
+	case <-g.ready:
 		return nil
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
+	case <-g.ctx.Done():
+		return context.Cause(g.ctx)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (u *Upstream) listen(s *session) error {
-	config := s.pool.Config().ConnConfig
-	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { u.wake(s, n.Payload) }
-	conn, err := pgx.ConnectConfig(s.ctx, config)
+// listen passes notifications on until the connection fails. It pings a quiet
+// server, to tell it from one that has gone.
+func (u *Upstream) listen(g *connGroup) error {
+	config := g.pool.Config().ConnConfig
+	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { u.wake(g, n.Payload) }
+	conn, err := pgx.ConnectConfig(g.ctx, config)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close(s.ctx) }()
-	if _, err := conn.Exec(s.ctx, "LISTEN hostd"); err != nil {
+	defer func() { _ = conn.Close(g.ctx) }()
+	if _, err := conn.Exec(g.ctx, "LISTEN hostd"); err != nil {
 		return err
 	}
-	close(s.ready)
+	close(g.ready)
 	for {
-		quiet, cancel := context.WithTimeout(s.ctx, u.silence/2)
+		quiet, cancel := context.WithTimeout(g.ctx, u.silence/2)
 		err := conn.PgConn().WaitForNotification(quiet)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
-			err = conn.Ping(s.ctx)
+			err = conn.Ping(g.ctx)
 		}
 		if err != nil {
 			return err
@@ -98,16 +103,13 @@ func (u *Upstream) listen(s *session) error {
 	}
 }
 
-// wake tells the links of a scope, or with "" all of them.
-func (u *Upstream) wake(s *session, scope string) {
+// wake tells the sessions of a scope, or with "" all of them.
+func (u *Upstream) wake(g *connGroup, scope string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for l := range s.links {
-		if scope == "" || scope == l.scope {
-			select {
-			case l.wake <- struct{}{}:
-			default:
-			}
+	for s := range g.sessions {
+		if scope == "" || scope == s.scope {
+			s.wake.Notify()
 		}
 	}
 }

@@ -13,17 +13,17 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// dialer makes connections that end with the session, so that closing never waits on the network.
-func (s *session) dialer(silence time.Duration) pgconn.DialFunc {
+// dialer makes connections that end with the group, so that closing never waits on the network.
+func (g *connGroup) dialer(silence time.Duration) pgconn.DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, silence)
 		defer cancel()
-		defer context.AfterFunc(s.ctx, cancel)()
+		defer context.AfterFunc(g.ctx, cancel)()
 		raw, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		c := &watchedConn{Conn: raw, detach: context.AfterFunc(s.ctx, func() { _ = raw.Close() })}
+		c := &watchedConn{Conn: raw, detach: context.AfterFunc(g.ctx, func() { _ = raw.Close() })}
 		c.limit.Store(int64(silence))
 		c.timer = time.AfterFunc(silence, func() {
 			c.silent.Store(true)
@@ -34,9 +34,9 @@ func (s *session) dialer(silence time.Duration) pgconn.DialFunc {
 	}
 }
 
-// bePatient lets the server think for long before it answers on conn, until
-// undo. The listener still notices a server that has gone.
-func bePatient(conn *pgx.Conn) (undo func()) {
+// allowLongSilence lets the server think for long before it answers on conn,
+// until undo. The listener still notices a server that has gone.
+func allowLongSilence(conn *pgx.Conn) (undo func()) {
 	raw := conn.PgConn().Conn()
 	if secure, ok := raw.(*tls.Conn); ok {
 		raw = secure.NetConn()
@@ -47,7 +47,7 @@ func bePatient(conn *pgx.Conn) (undo func()) {
 }
 
 // watchedConn closes itself when a read or write makes no progress for limit.
-// A deadline on whole requests would instead fail every large one on a slow line.
+// A deadline on whole requests would instead fail every large one on a slow network.
 type watchedConn struct {
 	net.Conn
 	limit  atomic.Int64
@@ -64,10 +64,12 @@ func (c *watchedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *watchedConn) note(waiting int) {
+// addWaiting counts the reads and writes under way. Each start or end is
+// progress, and restarts the timer; an idle connection has none running.
+func (c *watchedConn) addWaiting(delta int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waiting += waiting; c.waiting > 0 {
+	if c.waiting += delta; c.waiting > 0 {
 		c.timer.Reset(time.Duration(c.limit.Load()))
 	} else {
 		c.timer.Stop()
@@ -75,8 +77,8 @@ func (c *watchedConn) note(waiting int) {
 }
 
 func (c *watchedConn) watched(call func([]byte) (int, error), buf []byte) (int, error) {
-	c.note(1)
-	defer c.note(-1)
+	c.addWaiting(1)
+	defer c.addWaiting(-1)
 	n, err := call(buf)
 	if err != nil && c.silent.Load() {
 		err = fmt.Errorf("the server was silent for %v", time.Duration(c.limit.Load()))
@@ -86,6 +88,7 @@ func (c *watchedConn) watched(call func([]byte) (int, error), buf []byte) (int, 
 
 func (c *watchedConn) Read(buf []byte) (int, error) { return c.watched(c.Conn.Read, buf) }
 
+// Write goes in pieces, so that a long upload shows its progress.
 func (c *watchedConn) Write(buf []byte) (written int, err error) {
 	for written < len(buf) && err == nil {
 		var n int

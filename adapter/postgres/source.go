@@ -54,17 +54,17 @@ func (s *source) Run(ctx context.Context, feed *hostd.Feed) error {
 			return fmt.Errorf("the collection holds %d rows of its own, which loading on demand would remove: export and delete them first", count)
 		}
 	}
-	l, err := s.upstream.connect(ctx, s.scope, first)
+	session, err := s.upstream.connect(ctx, s.scope, first)
 	if err != nil {
 		return err
 	}
-	defer l.Close()
+	defer session.Close()
 	if first {
-		if err := feed.Commit(ctx, feed.SetCursor(l.identity)); err != nil {
+		if err := feed.Commit(ctx, feed.SetCursor(session.identity)); err != nil {
 			return err
 		}
 	}
-	m := newMirror(ctx, l, feed)
+	m := newMirror(ctx, session, feed)
 	if err := m.inherit(local); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (s *source) Run(ctx context.Context, feed *hostd.Feed) error {
 			return nil
 		case <-sweep:
 			err = m.change(m.sweep)
-		case <-l.wake:
+		case <-session.wake:
 			err = m.change(nil)
 		case <-time.After(pollInterval):
 			err = m.change(nil)
@@ -123,20 +123,20 @@ func retryable(err error) error {
 }
 
 func (s *source) Answer(ctx context.Context, query hostd.RemoteQuery, send func(any, error)) error {
-	l, err := s.upstream.connect(ctx, s.scope, false)
+	session, err := s.upstream.connect(ctx, s.scope, false)
 	if err != nil {
 		return retryable(err)
 	}
-	defer l.Close()
+	defer session.Close()
 	var sent json.RawMessage
 	for answered := (protocol.Position{Seq: -1}); ; {
-		page, err := l.Log(ctx, 0, protocol.Limit{})
+		page, err := session.Log(ctx, 0, protocol.Limit{})
 		if err != nil {
 			return retryable(err)
 		}
 		if page.Head.Position != answered {
 			answered = page.Head.Position
-			switch result, err := l.call(ctx, query.Name, query.Args); {
+			switch result, err := session.call(ctx, query.Name, query.Args); {
 			case errors.Is(err, hostd.ErrInvalid): // it may succeed on other rows
 				sent = nil
 				send(nil, err)
@@ -150,7 +150,7 @@ func (s *source) Answer(ctx context.Context, query hostd.RemoteQuery, send func(
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-l.wake:
+		case <-session.wake:
 		case <-time.After(pollInterval):
 		}
 	}

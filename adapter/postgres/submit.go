@@ -17,15 +17,15 @@ import (
 // Submit replays ops in Go, with the code that applied them locally, so that
 // both sides arrive at the same bytes. The whole batch is one transaction of
 // two round trips: lock and read, then write and commit.
-func (l *link) Submit(ctx context.Context, transactions []protocol.Transaction) ([]protocol.Verdict, error) {
-	verdicts, err := l.submit(ctx, transactions, nil)
+func (s *session) Submit(ctx context.Context, transactions []protocol.Transaction) ([]protocol.Verdict, error) {
+	verdicts, err := s.submit(ctx, transactions, nil)
 	// A constraint or trigger of the server's owner fails the whole batch: halve it down to the culprit.
 	for refused(err) && len(transactions) > 1 {
 		transactions = transactions[:len(transactions)/2]
-		verdicts, err = l.submit(ctx, transactions, nil)
+		verdicts, err = s.submit(ctx, transactions, nil)
 	}
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && refused(err) {
-		verdicts, err = l.submit(ctx, transactions, protocol.Coded(protocol.Conflict, protocol.CodeRefused, "the upstream refused it: %s", server.Message))
+		verdicts, err = s.submit(ctx, transactions, protocol.Coded(protocol.Conflict, protocol.CodeRefused, "the upstream refused it: %s", server.Message))
 	}
 	if denied(err) {
 		return nil, protocol.Coded(protocol.Failed, protocol.CodeReadOnly, "the upstream does not let this role write: %w", err)
@@ -45,12 +45,12 @@ const (
 	rowsSQL = `SELECT r.collection, r.key, r.value::text FROM unnest($2::text[], $3::text[]) AS wanted (collection, key),
 		LATERAL (SELECT * FROM hostd.rows WHERE scope = $1 AND collection = wanted.collection AND key = wanted.key OFFSET 0) r`
 
-	// slowLine is the bytes a second that an upload is given time for.
-	slowLine = 32 << 10
+	// slowUpload is the lowest rate, in bytes a second, that an upload is given time for.
+	slowUpload = 32 << 10
 )
 
-func (l *link) queueRows(batch *pgx.Batch, wanted rowColumns, each func(protocol.RowState)) {
-	batch.Queue(rowsSQL, l.scope, wanted.collections, wanted.keys).Query(func(rows pgx.Rows) error {
+func (s *session) queueRows(batch *pgx.Batch, wanted rowColumns, each func(protocol.RowState)) {
+	batch.Queue(rowsSQL, s.scope, wanted.collections, wanted.keys).Query(func(rows pgx.Rows) error {
 		var row protocol.RowState
 		_, err := pgx.ForEachRow(rows, []any{&row.Collection, &row.Key, &row.Value}, func() error {
 			each(row)
@@ -62,7 +62,7 @@ func (l *link) queueRows(batch *pgx.Batch, wanted rowColumns, each func(protocol
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }
 
-func (l *link) submit(ctx context.Context, transactions []protocol.Transaction, refusal *protocol.Error) ([]protocol.Verdict, error) {
+func (s *session) submit(ctx context.Context, transactions []protocol.Transaction, refusal *protocol.Error) ([]protocol.Verdict, error) {
 	r := replay{rows: map[protocol.RowID][]byte{}, receipts: map[string]protocol.Verdict{}, tainted: map[protocol.RowID]bool{}, refusal: refusal}
 	var (
 		ids    []string
@@ -83,15 +83,15 @@ func (l *link) submit(ctx context.Context, transactions []protocol.Transaction, 
 	var read pgx.Batch
 	read.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	read.Queue(indexesOnly)
-	silence := l.upstream.silence
-	read.Queue(writeSettings, milliseconds(silence+time.Duration(size/slowLine)*time.Second), milliseconds(silence*9/10))
-	read.Queue("SELECT hostd.lock($1)", l.scope)
-	l.queueHead(&read, &r.head)
-	l.queueReceipts(&read, ids, func(v protocol.Verdict) { r.receipts[v.ID] = v })
-	l.queueRows(&read, wanted, func(row protocol.RowState) { r.rows[row.RowID] = row.Value })
+	silence := s.upstream.silence
+	read.Queue(writeSettings, milliseconds(silence+time.Duration(size/slowUpload)*time.Second), milliseconds(silence*9/10))
+	read.Queue("SELECT hostd.lock($1)", s.scope)
+	s.queueHead(&read, &r.head)
+	s.queueReceipts(&read, ids, func(v protocol.Verdict) { r.receipts[v.ID] = v })
+	s.queueRows(&read, wanted, func(row protocol.RowState) { r.rows[row.RowID] = row.Value })
 
 	var verdicts []protocol.Verdict
-	err := l.use(ctx, func(conn *pgx.Conn) error {
+	err := s.withConn(ctx, func(conn *pgx.Conn) error {
 		if err := conn.SendBatch(ctx, &read).Close(); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (l *link) submit(ctx context.Context, transactions []protocol.Transaction, 
 				break
 			}
 		}
-		return conn.SendBatch(ctx, r.store(l.scope)).Close()
+		return conn.SendBatch(ctx, r.store(s.scope)).Close()
 	})
 	if err != nil {
 		return nil, err

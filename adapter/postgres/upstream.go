@@ -3,7 +3,7 @@
 // Its tables and functions live in the schema hostd, which the first use
 // creates. Rows, log, receipts and the running hash change in one transaction,
 // under a lock on the scope's head; LISTEN only wakes. A program that does not
-// import this package does not link pgx.
+// import this package is built without pgx.
 package postgres
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Upstream is one PostgreSQL database. It connects when a scope first needs it
@@ -28,8 +29,8 @@ type Upstream struct {
 	config  *pgxpool.Config
 	silence time.Duration
 
-	mu      sync.Mutex // guards session, and the links of every session
-	session *session
+	mu    sync.Mutex // guards conns, and the sessions of every connGroup
+	conns *connGroup
 }
 
 // Option configures an Upstream.
@@ -98,25 +99,25 @@ func (u *Upstream) GoString() string { return u.String() }
 
 // Connect subscribes to a scope. It is for hostd to call.
 func (u *Upstream) Connect(ctx context.Context, scope string, create bool) (protocol.Link, error) {
-	l, err := u.connect(ctx, scope, create)
+	s, err := u.connect(ctx, scope, create)
 	if err != nil {
 		return nil, err
 	}
-	return l, nil
+	return s, nil
 }
 
-func (u *Upstream) connect(ctx context.Context, scope string, create bool) (*link, error) {
-	l := &link{upstream: u, scope: scope, wake: make(chan struct{}, 1)}
-	if err := u.join(l); err != nil {
+func (u *Upstream) connect(ctx context.Context, scope string, create bool) (*session, error) {
+	s := &session{upstream: u, scope: scope, wake: wait.NewSignal()}
+	if err := u.join(s); err != nil {
 		return nil, err
 	}
-	err := l.session.listening(ctx)
+	err := s.conns.listening(ctx)
 	if err == nil {
-		l.identity, err = ensureSchema(ctx, l.session.pool, create)
+		s.identity, err = ensureSchema(ctx, s.conns.pool, create)
 	}
 	if err != nil {
-		l.Close()
+		s.Close()
 		return nil, explain(err)
 	}
-	return l, nil
+	return s, nil
 }
