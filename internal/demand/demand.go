@@ -22,7 +22,7 @@ const (
 // Backlog is how many answers to one want are kept for someone who is behind.
 const Backlog = 64
 
-// Want is one entry of a member's demand. Equal wants have the same ID.
+// Want is one part of a member's demand. Equal wants have the same ID.
 type Want struct {
 	ID   string `msgpack:"id"`
 	Kind Kind   `msgpack:"kind"`
@@ -60,7 +60,8 @@ type Reply struct {
 	Answers []Answer `msgpack:"answers,omitempty"`
 }
 
-// Keep appends an answer, and forgets the oldest past [Backlog].
+// Keep appends an answer, and forgets the oldest past [Backlog]. Unlike a
+// wait.Buffer it has no lock and wakes nobody, as a state machine needs.
 func Keep(answers []Answer, answer Answer) []Answer {
 	if len(answers) >= Backlog {
 		answers[0] = Answer{}

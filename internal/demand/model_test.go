@@ -35,7 +35,7 @@ type world struct {
 
 type lease struct {
 	member, id string
-	held       *demand.Lease
+	taken      *demand.Lease
 	heard      []demand.Answer
 }
 
@@ -67,13 +67,13 @@ func (w *world) newOwner() {
 
 func (w *world) take(member, id string) *lease {
 	l := &lease{member: member, id: id}
-	l.held, _ = w.sets[member].Take(demand.Want{ID: id, Kind: demand.Subset}, func(a demand.Answer) { l.heard = append(l.heard, a) })
+	l.taken, _ = w.sets[member].Take(demand.Want{ID: id, Kind: demand.Subset}, func(a demand.Answer) { l.heard = append(l.heard, a) })
 	w.leases = append(w.leases, l)
 	return l
 }
 
 func (w *world) release(l *lease) {
-	w.sets[l.member].Release(l.held)
+	w.sets[l.member].Release(l.taken)
 	w.leases = slices.DeleteFunc(w.leases, func(other *lease) bool { return other == l })
 }
 
@@ -243,8 +243,8 @@ func TestWhatIsLoadedComesToBeWhatIsLeased(t *testing.T) {
 				w.release(w.leases[0])
 			}
 			w.settle()
-			if _, entries := w.table.States(0); entries+len(w.source) > 0 {
-				t.Fatalf("with no leases, the table has %d entries and the source %v", entries, w.source)
+			if _, wants := w.table.States(0); wants+len(w.source) > 0 {
+				t.Fatalf("with no leases, the table has %d wants and the source %v", wants, w.source)
 			}
 		})
 	}

@@ -7,17 +7,18 @@ const maxBytes = 32 << 20
 
 // Set is one member's demand on one collection.
 type Set struct {
-	wants map[string]*held
+	wants map[string]*leased
 	bytes int
-	// changed has the ids whose entries differ from those of the last update.
+	// changed has the ids whose wants differ from those of the last update.
 	changed map[string]struct{}
-	whole   bool
-	number  int64
-	asks    int64
+	whole   bool  // the next update must be the whole set
+	number  int64 // that of the last update
+	asks    int64 // the last Ask given out
 	term    int64 // the highest that an owner has spoken in
 }
 
-type held struct {
+// leased is a want with the leases that keep it in the set.
+type leased struct {
 	Want
 	leases map[*Lease]struct{}
 }
@@ -27,7 +28,7 @@ func (w Want) size() int {
 	return overhead + len(w.ID) + len(w.Spec)
 }
 
-// Lease is one hold on a want.
+// Lease keeps a want in its set until it is released.
 type Lease struct {
 	id   string
 	ask  int64
@@ -38,36 +39,36 @@ type Lease struct {
 
 // NewSet returns an empty set.
 func NewSet() *Set {
-	return &Set{wants: map[string]*held{}, changed: map[string]struct{}{}, whole: true}
+	return &Set{wants: map[string]*leased{}, changed: map[string]struct{}{}, whole: true}
 }
 
 // Take adds a lease. hear gets, once each and in order, the answers that the
 // owner gives after it has learnt of this lease.
 func (s *Set) Take(want Want, hear func(Answer)) (*Lease, error) {
-	h := s.wants[want.ID]
-	if h == nil {
+	w := s.wants[want.ID]
+	if w == nil {
 		if s.bytes+want.size() > maxBytes {
 			return nil, protocol.Errorf(protocol.Invalid, "this member's demand on the collection is past the limit of 32 MiB: release some leases")
 		}
-		h = &held{want, map[*Lease]struct{}{}}
-		s.wants[want.ID] = h
+		w = &leased{want, map[*Lease]struct{}{}}
+		s.wants[want.ID] = w
 		s.bytes += want.size()
 	}
 	s.asks++
 	lease := &Lease{id: want.ID, ask: s.asks, hear: hear}
-	h.Ask, h.leases[lease], s.changed[want.ID] = s.asks, struct{}{}, struct{}{}
+	w.Ask, w.leases[lease], s.changed[want.ID] = s.asks, struct{}{}, struct{}{}
 	return lease, nil
 }
 
 // Release removes a lease. Doing so again does nothing.
 func (s *Set) Release(lease *Lease) {
-	h := s.wants[lease.id]
-	if h == nil {
+	w := s.wants[lease.id]
+	if w == nil {
 		return
 	}
-	if delete(h.leases, lease); len(h.leases) == 0 {
+	if delete(w.leases, lease); len(w.leases) == 0 {
 		delete(s.wants, lease.id)
-		s.bytes -= h.size()
+		s.bytes -= w.size()
 		s.changed[lease.id] = struct{}{}
 	}
 }
@@ -89,13 +90,13 @@ func (s *Set) Flush() (Update, bool) {
 	s.number++
 	update := Update{Number: s.number, Whole: s.whole}
 	if s.whole {
-		for _, h := range s.wants {
-			update.Add = append(update.Add, h.Want)
+		for _, w := range s.wants {
+			update.Add = append(update.Add, w.Want)
 		}
 	} else {
 		for id := range s.changed {
-			if h := s.wants[id]; h != nil {
-				update.Add = append(update.Add, h.Want)
+			if w := s.wants[id]; w != nil {
+				update.Add = append(update.Add, w.Want)
 			} else {
 				update.Drop = append(update.Drop, id)
 			}
@@ -113,11 +114,11 @@ func (s *Set) Hear(reply Reply) {
 	}
 	s.term, s.whole = reply.Term, s.whole || reply.Resend
 	for _, answer := range reply.Answers {
-		h := s.wants[answer.ID]
-		if h == nil {
+		w := s.wants[answer.ID]
+		if w == nil {
 			continue
 		}
-		for lease := range h.leases {
+		for lease := range w.leases {
 			if answer.Ask >= lease.ask && (reply.Term > lease.term || answer.Serial > lease.serial) {
 				lease.term, lease.serial = reply.Term, answer.Serial
 				lease.hear(answer)

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
-// A load that fails with a retryable error is tried MaxAttempts times in all.
-const (
-	MaxAttempts = 5
-	firstDelay  = 100 * time.Millisecond
-)
+// MaxAttempts is how often in all a load is tried while it fails with a retryable error.
+const MaxAttempts = 5
+
+// retryBackoff spaces those attempts, which run out before it reaches Max.
+var retryBackoff = wait.Backoff{First: 100 * time.Millisecond, Max: time.Second}
 
 // Phase is how far the source has got with a want.
 type Phase string
@@ -53,36 +54,38 @@ type Table struct {
 	term    int64
 	running bool
 	members map[string]*member
-	entries map[string]*entry
+	loads   map[string]*load
 	serial  int64
 	actions []Action
-	outbox  map[string]*mail
+	replies map[string]*unsent
 }
 
 type member struct {
-	number int64
-	wants  map[string]*entry
+	number int64 // that of the last update applied
+	wants  map[string]*load
 }
 
-type entry struct {
+// load is the source's work on one want, for all members that have it.
+type load struct {
 	want  Want
 	asks  map[string]int64 // by member
 	phase Phase
 	// failure ended the last attempt, and failures counts those in a row.
 	failure  *protocol.Error
 	failures int
-	ticket   int64
-	latest   *Answer
+	ticket   int64   // that of the latest Delay, so that an earlier one's timer does nothing
+	latest   *Answer // for members that come later
 }
 
-type mail struct {
+// unsent is the next Reply to a member.
+type unsent struct {
 	resend  bool
 	answers map[string][]Answer
 }
 
 // NewTable returns a table whose source is not yet ready.
 func NewTable(term int64) *Table {
-	return &Table{term: term, members: map[string]*member{}, entries: map[string]*entry{}, outbox: map[string]*mail{}}
+	return &Table{term: term, members: map[string]*member{}, loads: map[string]*load{}, replies: map[string]*unsent{}}
 }
 
 // Apply takes in a member's update.
@@ -90,12 +93,12 @@ func (t *Table) Apply(from string, update Update) {
 	m := t.members[from]
 	switch {
 	case m != nil && update.Number <= m.number:
-		return
+		return // repeated or overtaken
 	case !update.Whole && (m == nil || update.Number != m.number+1):
-		t.mailTo(from).resend = true
+		t.replyTo(from).resend = true // one before it is missing
 		return
 	case m == nil:
-		m = &member{wants: map[string]*entry{}}
+		m = &member{wants: map[string]*load{}}
 		t.members[from] = m
 	}
 	m.number = update.Number
@@ -116,26 +119,26 @@ func (t *Table) Apply(from string, update Update) {
 }
 
 func (t *Table) add(from string, m *member, want Want) {
-	e := t.entries[want.ID]
-	if e == nil {
-		e = &entry{want: want, asks: map[string]int64{}, phase: Waiting}
-		t.entries[want.ID] = e
+	l := t.loads[want.ID]
+	if l == nil {
+		l = &load{want: want, asks: map[string]int64{}, phase: Waiting}
+		t.loads[want.ID] = l
 	}
-	if e.phase == Failed && want.Ask > e.asks[from] {
-		e.revive()
+	if l.phase == Failed && want.Ask > l.asks[from] {
+		l.reset()
 	}
-	e.asks[from], m.wants[want.ID] = want.Ask, e
-	t.tell(from, e)
-	t.advance(e)
+	l.asks[from], m.wants[want.ID] = want.Ask, l
+	t.tell(from, l)
+	t.advance(l)
 }
 
-func (e *entry) revive() { e.phase, e.failures, e.failure, e.latest = Waiting, 0, nil, nil }
+func (l *load) reset() { l.phase, l.failures, l.failure, l.latest = Waiting, 0, nil, nil }
 
 func (t *Table) remove(from string, m *member, id string) {
-	if e := m.wants[id]; e != nil {
+	if l := m.wants[id]; l != nil {
 		delete(m.wants, id)
-		delete(e.asks, from)
-		t.advance(e)
+		delete(l.asks, from)
+		t.advance(l)
 	}
 }
 
@@ -147,17 +150,17 @@ func (t *Table) Drop(from string) {
 		}
 	}
 	delete(t.members, from)
-	delete(t.outbox, from)
+	delete(t.replies, from)
 }
 
 // Start says that the source is ready. What had run out of retries gets new ones.
 func (t *Table) Start() {
 	t.running = true
-	for _, e := range t.entries {
-		if e.phase == Failed && retryable(e.failure) {
-			e.revive()
+	for _, l := range t.loads {
+		if l.phase == Failed && retryable(l.failure) {
+			l.reset()
 		}
-		t.advance(e)
+		t.advance(l)
 	}
 }
 
@@ -167,109 +170,109 @@ func (t *Table) Stop() {
 		return
 	}
 	t.running = false
-	for _, e := range t.entries {
-		t.advance(e)
+	for _, l := range t.loads {
+		t.advance(l)
 	}
-	for _, m := range t.outbox {
+	for _, m := range t.replies { // what was loaded is so no longer; failures still stand
 		for id, answers := range m.answers {
 			m.answers[id] = slices.DeleteFunc(answers, func(a Answer) bool { return a.Err == nil })
 		}
 	}
 }
 
-// advance takes the step, if any, that brings an entry nearer to what is wanted.
-func (t *Table) advance(e *entry) {
-	wanted := len(e.asks) > 0
+// advance takes the step, if any, that brings a load nearer to what is wanted.
+func (t *Table) advance(l *load) {
+	wanted := len(l.asks) > 0
 	switch serve := wanted && t.running; {
-	case !wanted && (e.phase == Waiting || e.phase == Retrying || e.phase == Failed):
-		delete(t.entries, e.want.ID)
-	case serve && e.phase == Waiting:
-		t.act(e, Loading, Load)
-	case !serve && e.phase == Loading:
-		t.act(e, Cancelling, Cancel)
-	case !serve && e.phase == Loaded:
-		t.act(e, Unloading, Unload)
+	case !wanted && (l.phase == Waiting || l.phase == Retrying || l.phase == Failed):
+		delete(t.loads, l.want.ID)
+	case serve && l.phase == Waiting:
+		t.act(l, Loading, Load)
+	case !serve && l.phase == Loading:
+		t.act(l, Cancelling, Cancel)
+	case !serve && l.phase == Loaded:
+		t.act(l, Unloading, Unload)
 	}
 }
 
-func (t *Table) act(e *entry, phase Phase, verb Verb) {
-	e.phase, e.latest = phase, nil
-	t.actions = append(t.actions, Action{Verb: verb, Want: e.want})
+func (t *Table) act(l *load, phase Phase, verb Verb) {
+	l.phase, l.latest = phase, nil
+	t.actions = append(t.actions, Action{Verb: verb, Want: l.want})
 }
 
 func retryable(err *protocol.Error) bool { return err.Code == protocol.CodeRetryable }
 
 // Loaded ends a Load. failure is nil also for one that only gave way to a Cancel.
 func (t *Table) Loaded(id string, failure *protocol.Error) {
-	e := t.entries[id]
-	if e.failure = failure; failure != nil {
-		e.failures++
+	l := t.loads[id]
+	if l.failure = failure; failure != nil {
+		l.failures++
 	}
-	if failure != nil || e.phase == Cancelling {
-		t.act(e, Unloading, Unload)
+	if failure != nil || l.phase == Cancelling {
+		t.act(l, Unloading, Unload)
 		return
 	}
-	if e.phase, e.failures = Loaded, 0; e.want.Kind != Query {
-		t.publish(e, Answer{})
+	if l.phase, l.failures = Loaded, 0; l.want.Kind != Query {
+		t.publish(l, Answer{})
 	}
 }
 
 // Forgive forgets the earlier failures of a want that has since gone well for long.
-func (t *Table) Forgive(id string) { t.entries[id].failures = 0 }
+func (t *Table) Forgive(id string) { t.loads[id].failures = 0 }
 
 // Unloaded ends an Unload.
 func (t *Table) Unloaded(id string) {
-	switch e := t.entries[id]; {
-	case e.failure == nil || len(e.asks) == 0:
-		e.phase = Waiting
-		t.advance(e)
-	case retryable(e.failure) && e.failures < MaxAttempts:
+	switch l := t.loads[id]; {
+	case l.failure == nil || len(l.asks) == 0:
+		l.phase = Waiting
+		t.advance(l)
+	case retryable(l.failure) && l.failures < MaxAttempts:
 		t.serial++
-		e.phase, e.ticket = Retrying, t.serial
-		t.actions = append(t.actions, Action{Verb: Delay, Want: e.want, For: firstDelay << (e.failures - 1), Ticket: e.ticket})
+		l.phase, l.ticket = Retrying, t.serial
+		t.actions = append(t.actions, Action{Verb: Delay, Want: l.want, For: retryBackoff.Delay(l.failures - 1), Ticket: l.ticket})
 	default:
-		e.phase = Failed
-		t.publish(e, Answer{Err: e.failure})
+		l.phase = Failed
+		t.publish(l, Answer{Err: l.failure})
 	}
 }
 
 // Due ends a Delay.
 func (t *Table) Due(id string, ticket int64) {
-	if e := t.entries[id]; e != nil && e.phase == Retrying && e.ticket == ticket {
-		e.phase = Waiting
-		t.advance(e)
+	if l := t.loads[id]; l != nil && l.phase == Retrying && l.ticket == ticket {
+		l.phase = Waiting
+		t.advance(l)
 	}
 }
 
 // Publish passes a query's result or error to those who want it, now or later.
 func (t *Table) Publish(id string, value []byte, err *protocol.Error) {
-	if e := t.entries[id]; e != nil && (e.phase == Loading || e.phase == Loaded) {
-		t.publish(e, Answer{Value: value, Err: err})
+	if l := t.loads[id]; l != nil && (l.phase == Loading || l.phase == Loaded) {
+		t.publish(l, Answer{Value: value, Err: err})
 	}
 }
 
-func (t *Table) publish(e *entry, answer Answer) {
+func (t *Table) publish(l *load, answer Answer) {
 	t.serial++
-	answer.ID, answer.Serial = e.want.ID, t.serial
-	e.latest = &answer
-	for to := range e.asks {
-		t.tell(to, e)
+	answer.ID, answer.Serial = l.want.ID, t.serial
+	l.latest = &answer
+	for to := range l.asks {
+		t.tell(to, l)
 	}
 }
 
-func (t *Table) tell(to string, e *entry) {
-	if e.latest != nil {
-		answer, m := *e.latest, t.mailTo(to)
-		answer.Ask = e.asks[to]
+func (t *Table) tell(to string, l *load) {
+	if l.latest != nil {
+		answer, m := *l.latest, t.replyTo(to)
+		answer.Ask = l.asks[to]
 		m.answers[answer.ID] = Keep(m.answers[answer.ID], answer)
 	}
 }
 
-func (t *Table) mailTo(to string) *mail {
-	if t.outbox[to] == nil {
-		t.outbox[to] = &mail{answers: map[string][]Answer{}}
+func (t *Table) replyTo(to string) *unsent {
+	if t.replies[to] == nil {
+		t.replies[to] = &unsent{answers: map[string][]Answer{}}
 	}
-	return t.outbox[to]
+	return t.replies[to]
 }
 
 // Actions hands over the work that has come up, to be started in order.
@@ -282,18 +285,18 @@ func (t *Table) Actions() []Action {
 // Replies hands over what there is to tell each member.
 func (t *Table) Replies() map[string]Reply {
 	replies := map[string]Reply{}
-	for to, m := range t.outbox {
+	for to, m := range t.replies {
 		reply := Reply{Term: t.term, Resend: m.resend}
 		for _, answers := range m.answers {
 			reply.Answers = append(reply.Answers, answers...)
 		}
 		replies[to] = reply
 	}
-	t.outbox = map[string]*mail{}
+	t.replies = map[string]*unsent{}
 	return replies
 }
 
-// State describes an entry of the table.
+// State describes a want in the table.
 type State struct {
 	Want    Want
 	Phase   Phase
@@ -301,12 +304,12 @@ type State struct {
 	Failure *protocol.Error
 }
 
-// States describes the first limit entries by id, and counts them all.
+// States describes the first limit wants by id, and counts them all.
 func (t *Table) States(limit int) (states []State, total int) {
-	ids := slices.Sorted(maps.Keys(t.entries))
+	ids := slices.Sorted(maps.Keys(t.loads))
 	for _, id := range ids[:min(limit, len(ids))] {
-		e := t.entries[id]
-		states = append(states, State{e.want, e.phase, slices.Sorted(maps.Keys(e.asks)), e.failure})
+		l := t.loads[id]
+		states = append(states, State{l.want, l.phase, slices.Sorted(maps.Keys(l.asks)), l.failure})
 	}
 	return states, len(ids)
 }
