@@ -1,5 +1,9 @@
 // Package tanstack reads the SQLite files that TanStack DB's persistence
 // adapter writes, and gives their rows and metadata as plain JSON.
+//
+// It never writes to a file. All that is read from one [File] is of one moment:
+// a file that had a journal or WAL beside it is read in one transaction, and any
+// other without locks, so that reading fails if it is written meanwhile.
 package tanstack
 
 import (
@@ -41,7 +45,7 @@ type Collection struct {
 	table string // quoted for SQL
 }
 
-// Row is a row, or an entry of a collection's metadata under its name.
+// Row is a row, or an item of a collection's metadata under its name.
 type Row struct {
 	Key   string
 	Value []byte // JSON
@@ -149,7 +153,7 @@ func (f *File) Rows(ctx context.Context, c Collection, typedKeys bool) iter.Seq2
 	}
 }
 
-// Metadata yields the entries of c's own metadata.
+// Metadata yields the items of c's own metadata.
 func (f *File) Metadata(ctx context.Context, c Collection) iter.Seq2[Row, error] {
 	return f.read(ctx, c, "SELECT key, value, NULL FROM collection_metadata WHERE collection_id = ? ORDER BY key", c.Name)
 }

@@ -1,5 +1,8 @@
 // Package sqltext finds where SQLite's statements begin and end, which
 // go-sqlite3 knows but does not tell.
+//
+// It knows SQLite's quotes, comments and trigger bodies, but does not parse. It
+// takes any text and never fails: what is malformed is left for SQLite to refuse.
 package sqltext
 
 import "strings"

@@ -18,7 +18,7 @@ type FastCodec interface {
 // Writer is msgpack under construction.
 type Writer []byte
 
-// Map starts a map of fewer than 16 entries.
+// Map starts a map of fewer than 16 pairs.
 func (w Writer) Map(n int) Writer { return append(w, msgpcode.FixedMapLow|byte(n)) }
 
 // List starts a list.
@@ -29,7 +29,7 @@ func (w Writer) Key(key string) Writer {
 	return append(append(w, msgpcode.FixedStrLow|byte(len(key))), key...)
 }
 
-// Text, Bytes, Int and Bool each add a map's entry.
+// Text, Bytes, Int and Bool each add a key and its value.
 func (w Writer) Text(key, text string) Writer {
 	return append(w.Key(key).length(msgpcode.Str32, len(text)), text...)
 }
@@ -80,7 +80,7 @@ func (r *Reader) after(code byte, n int) []byte {
 
 func (r *Reader) length(code byte) int { return int(binary.BigEndian.Uint32(r.after(code, 4))) }
 
-// Map expects a map of n entries.
+// Map expects a map of n pairs.
 func (r *Reader) Map(n int) { r.after(msgpcode.FixedMapLow|byte(n), 0) }
 
 // List returns the length of a list whose items have at least itemSize bytes each.
@@ -98,7 +98,7 @@ func (r *Reader) Key(key string) *Reader {
 	return r
 }
 
-// Text, Bytes, Int and Bool each read a map's entry. Bytes are part of the input, and nil if empty.
+// Text, Bytes, Int and Bool each read a key and its value. Bytes are part of the input, and nil if empty.
 func (r *Reader) Text(key string) string { return string(r.take(r.Key(key).length(msgpcode.Str32))) }
 
 func (r *Reader) Bytes(key string) []byte {

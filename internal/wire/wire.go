@@ -1,4 +1,9 @@
 // Package wire encodes and decodes the msgpack that crosses the bus.
+//
+// Input comes from other processes, perhaps of other builds. [Decode] checks its
+// lengths and depth first, and answers anything malformed with an error, never a
+// panic. It ignores fields that it does not know, so that later builds can add
+// some. The commonest messages skip reflection: see [FastCodec].
 package wire
 
 import (
@@ -65,15 +70,15 @@ func Decode[T any](data []byte) (value *T, err error) {
 // more than is there, and that it is shallow. The decoder allocates and
 // recurses as lengths tell it to, and running out of either is fatal.
 func check(data []byte) error {
-	var owed [maxDepth]int // values still to come at each level
-	owed[0] = 1
+	var remaining [maxDepth]int // values still to come at each level
+	remaining[0] = 1
 	items := 0
 	for depth := 0; depth >= 0; {
-		if owed[depth] == 0 {
+		if remaining[depth] == 0 {
 			depth--
 			continue
 		}
-		owed[depth]--
+		remaining[depth]--
 		size, children, list := measure(data)
 		if size < 0 || size > len(data) || children > len(data) {
 			return errMalformed
@@ -86,7 +91,7 @@ func check(data []byte) error {
 			if depth++; depth == maxDepth || items > maxItems {
 				return errMalformed
 			}
-			owed[depth] = children
+			remaining[depth] = children
 		}
 	}
 	if len(data) > 0 {

@@ -16,7 +16,7 @@ const (
 
 // Call applies one of the filter language's functions on behalf of SQLite. Its
 // arguments and result are driver values: null, a number, text, or a blob that
-// holds the JSON of a boolean, array or object.
+// has the JSON of a boolean, array or object.
 func Call(op string, args ...any) (any, error) {
 	values := mapped(args, fromScalar)
 	switch fn := functions[op]; {

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// cursor is a position as it travels. It holds values rather than a count of
+// cursor is a position as it travels. It has values rather than a count of
 // rows, so commits between two pages neither repeat nor skip a row that stays put.
 type cursor struct {
 	Order  uint32           `json:"o"`

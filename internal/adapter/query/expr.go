@@ -64,7 +64,7 @@ const (
 	opAbsent   = "isNullOrUndefined"
 )
 
-// mirrored maps each comparison to the one that holds with its sides swapped.
+// mirrored maps each comparison to the one that means the same with its sides swapped.
 var mirrored = map[string]string{opEq: opEq, opGt: opLt, opGte: opLte, opLt: opGt, opLte: opGte}
 
 func newRef(path []string) (*node, error) {

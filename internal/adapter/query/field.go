@@ -13,8 +13,8 @@ import (
 // end text at \u0000 and match a name by its spelling, newer ones end a name at
 // \u0000. Changing a spelling changes the file format.
 
-// safeEscapes rewrites a document so that no text in it holds NUL and no name
-// holds \". U+0000 and U+0001 become pairs that sort as they did.
+// safeEscapes rewrites a document so that no text in it contains NUL and no name
+// contains \". U+0000 and U+0001 become pairs that sort as they did.
 var safeEscapes = []string{
 	`\\`, `\u005c`,
 	`\"`, `\u0022`,

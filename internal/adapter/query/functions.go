@@ -87,12 +87,12 @@ func binary(f func(a, b value) value) function {
 	}}
 }
 
-func ordering(holds func(int) bool) function {
+func ordering(accepts func(int) bool) function {
 	return binary(func(a, b value) value {
 		if a.kind != b.kind {
 			return null
 		}
-		return boolean(holds(compare(a, b)))
+		return boolean(accepts(compare(a, b)))
 	})
 }
 

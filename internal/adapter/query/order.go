@@ -120,7 +120,7 @@ func (o Order) MarshalJSON() ([]byte, error) {
 	}), jsontext.PreserveRawStrings(true))
 }
 
-// UnmarshalJSON reads such a list, a string that holds an order, or null.
+// UnmarshalJSON reads such a list, an order as text, or null.
 func (o *Order) UnmarshalJSON(data []byte) error {
 	if jsontext.Value(data).Kind() == '"' {
 		var src string

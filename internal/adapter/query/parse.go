@@ -12,7 +12,7 @@ import (
 )
 
 // Parse reads a filter, as text or as a JSON tree. Each ? in the text stands
-// for the next of args, as JSON would hold it; after in, for a whole list. A
+// for the next of args, as JSON would encode it; after in, for a whole list. A
 // fault in the text is a [*SyntaxError]. Blank text is one too, so that an
 // empty variable never selects every row.
 func Parse(filter string, args ...any) (Expr, error) {

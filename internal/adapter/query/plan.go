@@ -61,7 +61,7 @@ func boundsOf(field Term, conditions []*node) bounds {
 type plan struct {
 	btree
 	bounds []bounds // of the first fields; only the last can be a range
-	// pinned counts the first fields that the filter holds to a single value.
+	// pinned counts the first fields that the filter fixes to a single value.
 	pinned int
 	// order is the query's order without the pinned fields.
 	order Order

@@ -25,7 +25,7 @@ type generator struct{ *rand.Rand }
 
 func (g generator) pick(from ...string) string { return from[g.IntN(len(from))] }
 
-// value favours a few numbers, so that rows tie and equalities hold.
+// value favours a few numbers, so that rows tie and equalities match.
 func (g generator) value() string {
 	if g.IntN(3) == 0 {
 		return g.pick("1", "2")

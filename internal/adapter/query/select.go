@@ -170,7 +170,7 @@ func (k keyset) past(i int) string {
 	return k.columns[i].sql + ">" + k.values[i]
 }
 
-// pastFrom holds for rows that come after the cursor by the columns from i on.
+// pastFrom is true for rows that come after the cursor by the columns from i on.
 func (k keyset) pastFrom(i int) string {
 	if i == len(k.columns)-1 {
 		return k.past(i)

@@ -37,7 +37,7 @@ func (n *node) appendJSON(b []byte) []byte {
 	return append(bytes.TrimSuffix(b, []byte(",")), "]}"...)
 }
 
-// UnmarshalJSON reads a tree, a string that holds a filter, or null.
+// UnmarshalJSON reads a tree, a filter as text, or null.
 func (e *Expr) UnmarshalJSON(data []byte) error {
 	raw := jsontext.Value(data)
 	switch raw.Kind() {

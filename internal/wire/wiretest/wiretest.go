@@ -1,4 +1,4 @@
-// Package wiretest holds a handwritten codec against the msgpack library, so
+// Package wiretest checks a handwritten codec against the msgpack library, so
 // that a field cannot be added to a message and forgotten in its codec.
 package wiretest
 
