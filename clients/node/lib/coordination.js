@@ -39,7 +39,7 @@ function lock(connection, name, options) {
  * @param {import('../hostd').LeadOptions} [options]
  * @returns {Promise<R>}
  */
-function lead(connection, role, job, { signal, leaseMs = 10_000 } = {}) {
+function lead(connection, role, job, { signal, leaseMs: timeoutMs = 10_000 } = {}) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     let tenure = new AbortController();
@@ -68,7 +68,7 @@ function lead(connection, role, job, { signal, leaseMs = 10_000 } = {}) {
       const [outcome] = await Promise.allSettled([(async () => job(term, lost))()]);
       // A job may meet its fence before word of the loss has come.
       const fenced = outcome.status === 'rejected' && outcome.reason instanceof HostdError && outcome.reason.code === 'fenced';
-      if (fenced) await sleep(leaseMs, undefined, { signal: lost }).catch(() => {});
+      if (fenced) await sleep(timeoutMs, undefined, { signal: lost }).catch(() => {});
       if (lost.aborted) return;
       await withdraw();
       if (outcome.status === 'fulfilled') resolve(outcome.value);
@@ -76,15 +76,15 @@ function lead(connection, role, job, { signal, leaseMs = 10_000 } = {}) {
     };
     const subscription = connection.subscribe({
       method: 'lead',
-      params: () => ({ role, leaseMs }),
+      params: () => ({ role, leaseMs: timeoutMs }),
       opened() {},
       notified(method, /** @type {{term: number}} */ { term }) {
         renew();
         if (method === 'deposed') return depose();
         if (signal?.aborted) return;
         const { signal: lost } = (tenure = new AbortController());
-        if (leaseMs > 0) {
-          const heartbeat = setInterval(renew, leaseMs * 0.3);
+        if (timeoutMs > 0) {
+          const heartbeat = setInterval(renew, timeoutMs * 0.3);
           lost.addEventListener('abort', () => clearInterval(heartbeat));
         }
         running = running.then(() => run(term, lost));

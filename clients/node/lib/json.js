@@ -1,6 +1,6 @@
 'use strict';
 // JSON in which integers past 2^53 are bigints. They pass through the built-in
-// functions as text behind a mark that no data can hold.
+// functions as text behind a mark that no data can contain.
 
 const mark = require('node:crypto').randomUUID();
 const marked = new RegExp(`"${mark}(-?\\d+)"`, 'g');

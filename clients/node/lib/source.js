@@ -26,17 +26,17 @@ function toWire(error) {
  */
 function demand(connection, params, onError) {
   return new Promise((resolve, reject) => {
-    let held = false;
+    let granted = false;
     const subscription = connection.subscribe({
       method: 'demand',
       params: () => params,
       opened() {
-        held = true;
+        granted = true;
         resolve({ release: subscription.cancel });
       },
       notified: (_, /** @type {{error: WireError}} */ { error }) => onError?.(fromWire(error)),
       failed(error) {
-        if (!held) reject(error);
+        if (!granted) reject(error);
         else if (error.code !== 'closed') onError?.(error);
       },
     });

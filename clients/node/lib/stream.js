@@ -2,13 +2,13 @@
 
 const { HostdError } = require('./error');
 
-/** @typedef {'running' | 'resting' | 'ended' | HostdError} State */
+/** @typedef {'running' | 'paused' | 'ended' | HostdError} State */
 
 /**
  * How a subscription becomes items.
  *
  * @template T, R, N
- * @typedef {object} Feed
+ * @typedef {object} StreamSpec
  * @property {string} method
  * @property {() => object} params asked for again at each new start
  * @property {(result: R) => T | undefined} [opened]
@@ -22,7 +22,7 @@ const { HostdError } = require('./error');
  *
  * @template T, R, N
  * @param {import('./connection').Connection} connection
- * @param {Feed<T, R, N>} feed
+ * @param {StreamSpec<T, R, N>} spec
  * @returns {Promise<import('../hostd').Stream<T>>}
  */
 function openStream(connection, { method, params, opened, notified, backlog = 4096, lossy }) {
@@ -44,7 +44,7 @@ function openStream(connection, { method, params, opened, notified, backlog = 40
     const push = (item) => {
       unread.push(item);
       readers.shift()?.();
-      if (unread.length >= backlog) stop(lossy ? new HostdError('failed', `the reader fell ${backlog} items behind, and has missed some`) : 'resting');
+      if (unread.length >= backlog) stop(lossy ? new HostdError('failed', `the reader fell ${backlog} items behind, and has missed some`) : 'paused');
     };
     /** @returns {import('./connection').Subscription} */
     const start = () =>
@@ -75,7 +75,7 @@ function openStream(connection, { method, params, opened, notified, backlog = 40
             state = 'ended';
             throw reached;
           }
-          if (reached === 'resting') [state, subscription] = ['running', start()];
+          if (reached === 'paused') [state, subscription] = ['running', start()];
           await new Promise((wake) => readers.push(() => wake(undefined)));
         }
         return { done: false, value: /** @type {T} */ (unread.shift()) };

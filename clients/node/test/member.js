@@ -14,7 +14,7 @@ const scenarios = {
     await db.lead('poll', async ({ db, term, signal }) => {
       while (!signal.aborted) {
         await (await fetch(`${url}?pid=${process.pid}&term=${term}`, { signal })).text();
-        await db.collection('feed').incr('polls', 'n');
+        await db.collection('news').incr('polls', 'n');
       }
     }, { leaseMs: 3000 }).catch((error) => { if (error.code !== 'closed') throw error; });
   },

@@ -15,7 +15,7 @@ export async function usage(): Promise<number> {
     if (!commit.reset) return commit.changes.length;
   }
   try {
-    return await db.lead('poll', async ({ db }) => (await db.collection('feed').incr('a', 'n')).version);
+    return await db.lead('poll', async ({ db }) => (await db.collection('news').incr('a', 'n')).version);
   } catch (error) {
     if (error instanceof HostdError && error.kind === 'conflict') return (await files.get('a'))?.value.visits ?? 0;
     throw error;

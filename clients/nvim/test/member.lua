@@ -30,7 +30,7 @@ else
         socket:write(("GET /?pid=%d&term=%d HTTP/1.0\r\n\r\n"):format(vim.loop.os_getpid(), term))
         socket:read_start(function()
           socket:close()
-          db:collection("feed"):incr("polls", "n", 1, poll)
+          db:collection("news"):incr("polls", "n", 1, poll)
         end)
       end)
     end

@@ -143,9 +143,9 @@ function Connection:close()
     return
   end
   self.closed = true
-  for id, entry in pairs(self.subscriptions) do
+  for id, active in pairs(self.subscriptions) do
     self.subscriptions[id] = nil
-    entry.fail(closed)
+    active.fail(closed)
   end
   if self.child then
     self.child.end_input()
@@ -205,13 +205,13 @@ end
 function Connection:receive(message)
   if message.method then
     local params, id = message.params, message.params.subscription
-    local entry = self.subscriptions[id]
+    local active = self.subscriptions[id]
     params.subscription = nil
-    if entry and message.method == "error" then
+    if active and message.method == "error" then
       self.subscriptions[id] = nil
-      entry.fail(from_wire(params.error))
-    elseif entry and entry.subscriber.notified then
-      entry.subscriber.notified(params, message.method)
+      active.fail(from_wire(params.error))
+    elseif active and active.subscriber.notified then
+      active.subscriber.notified(params, message.method)
     end
     return
   end
@@ -249,8 +249,8 @@ function Connection:exited(why, refusal)
   end
   local interrupted = self.subscriptions
   self.subscriptions = {}
-  for _, entry in pairs(interrupted) do
-    entry.reopen()
+  for _, active in pairs(interrupted) do
+    active.reopen()
   end
   local timer = uv.new_timer()
   timer:start(10 * 2 ^ tries, 0, function()

@@ -28,10 +28,10 @@ end
 
 ---@param connection hostd.Connection
 ---@param role string
----@param lease_ms integer
+---@param timeout_ms integer
 ---@param start fun(term: integer): fun()?
 ---@return fun() withdraw
-function M.lead(connection, role, lease_ms, start)
+function M.lead(connection, role, timeout_ms, start)
   local subscription, heartbeat, stop
   local function renew()
     if subscription.id then
@@ -50,15 +50,15 @@ function M.lead(connection, role, lease_ms, start)
   end
   subscription = connection:subscribe({
     method = "lead",
-    params = { role = role, leaseMs = lease_ms },
+    params = { role = role, leaseMs = timeout_ms },
     -- Renewals pass through the main loop, so that an editor that is stuck loses the role.
-    notified = vim.schedule_wrap(function(tenure, method)
+    notified = vim.schedule_wrap(function(params, method)
       renew()
       depose()
       if method == "elected" and not subscription.ended then
         heartbeat = uv.new_timer()
-        heartbeat:start(0, math.floor(lease_ms * 0.3), vim.schedule_wrap(renew))
-        stop = start(tenure.term)
+        heartbeat:start(0, math.floor(timeout_ms * 0.3), vim.schedule_wrap(renew))
+        stop = start(params.term)
         if subscription.ended then -- the job has withdrawn itself
           depose()
         end

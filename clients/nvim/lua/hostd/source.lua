@@ -1,4 +1,4 @@
--- Holding demand, and being a source.
+-- Taking leases, and being a source.
 local deliver = require("hostd.deliver")
 local json = require("hostd.json")
 local uv = vim.uv or vim.loop
