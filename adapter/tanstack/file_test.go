@@ -76,7 +76,7 @@ func TestRowsAndMetadataBecomePlainJSONAndTheFileIsUntouched(t *testing.T) {
 		t.Error("the file changed")
 	}
 	if files := must(os.ReadDir(filepath.Dir(path))); len(files) != 1 {
-		t.Errorf("the directory now holds %v", files)
+		t.Errorf("the directory now has %v", files)
 	}
 }
 
