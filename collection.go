@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/schema"
 	"github.com/hostd/hostd/internal/wait"
 )
 
@@ -58,7 +60,7 @@ func (c *Collection[T]) Get(ctx context.Context, key string) (Row[T], error) {
 	if err := cmp.Or(protocol.CheckCollection(c.name), protocol.CheckKey(key)); err != nil {
 		return Row[T]{}, err
 	}
-	stored, err := read(ctx, c.db, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(c.name, key) })
+	stored, err := member.Read(ctx, c.db.member, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(c.name, key) })
 	if err != nil {
 		return Row[T]{}, err
 	}
@@ -74,7 +76,7 @@ func (c *Collection[T]) All(ctx context.Context) iter.Seq2[Row[T], error] {
 	return func(yield func(Row[T], error) bool) {
 		err := protocol.CheckCollection(c.name)
 		if err == nil {
-			err = c.db.member.File.Snapshot(ctx, func(conn *adapter.Conn, _ int64) error {
+			err = c.db.member.Snapshot(ctx, func(conn *adapter.Conn, _ int64) error {
 				return conn.Rows(ctx, c.name, func(stored protocol.Row) bool { return yield(c.decode(stored)) })
 			})
 		}
@@ -86,7 +88,7 @@ func (c *Collection[T]) All(ctx context.Context) iter.Seq2[Row[T], error] {
 
 // Meta returns the collection's metadata.
 func (c *Collection[T]) Meta(ctx context.Context) (map[string]json.RawMessage, error) {
-	return read(ctx, c.db, func(conn *adapter.Conn) (map[string]json.RawMessage, error) { return conn.Meta(ctx, c.name) })
+	return member.Read(ctx, c.db.member, func(conn *adapter.Conn) (map[string]json.RawMessage, error) { return conn.Meta(ctx, c.name) })
 }
 
 func (c *Collection[T]) commit(ctx context.Context, op Op, options []CommitOption) (Receipt, error) {
@@ -130,7 +132,8 @@ func (c *Collection[T]) Truncate(ctx context.Context, options ...CommitOption) (
 func (c *Collection[T]) Update(ctx context.Context, key string, change func(value *T, exists bool) error) (Receipt, error) {
 	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()
-	for spread := 100 * time.Microsecond; ; spread = min(2*spread, 20*time.Millisecond) {
+	spread := wait.Backoff{First: 100 * time.Microsecond, Max: 20 * time.Millisecond}
+	for retry := 0; ; retry++ {
 		row, err := c.Get(ctx, key)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return Receipt{}, err
@@ -141,6 +144,38 @@ func (c *Collection[T]) Update(ctx context.Context, key string, change func(valu
 		if receipt, err := c.Put(ctx, key, row.Value, IfVersion(row.Version)); !errors.Is(err, ErrVersion) {
 			return receipt, err
 		}
-		time.Sleep(rand.N(spread)) // only so that rivals fall out of step
+		wait.Sleep(ctx, rand.N(spread.Delay(retry))) // only so that rivals fall out of step
 	}
+}
+
+// Migration returns the ops that bring a collection up from a schema version,
+// which is 0 if it never had one. They may exceed the size of a commit, but
+// cannot be SQL. It runs under the writer lock: it can read the database, which
+// nobody changes meanwhile, and must not commit.
+type Migration func(ctx context.Context, from int64) ([]Op, error)
+
+// Migrate declares the schema version, from 1, at which this member writes the
+// collection, and raises the stored one to it. It reports whether this call did.
+//
+// However many members call it at once, one runs its migration; the ops and the
+// new version commit together, and the others wait for that. If the migration
+// fails or its process dies, nothing has changed. With a nil migration the
+// version is raised only for an empty collection, or from none to 1.
+//
+// While the stored version is another, Migrate and each of this member's writes
+// to the collection are ErrSchema; reads go on. A member that never declares a
+// version is not checked.
+func (c *Collection[T]) Migrate(ctx context.Context, version int64, migration Migration) (migrated bool, err error) {
+	return schema.Migrate(ctx, c.db.member, c.name, version, migration)
+}
+
+// Schema returns the collection's stored schema version, or 0 if it has none.
+func (c *Collection[T]) Schema(ctx context.Context) (int64, error) {
+	return schema.Stored(ctx, c.db.member, c.name)
+}
+
+// IfSchema makes a commit ErrSchema unless each collection that it writes is at
+// this schema version, whatever the member has declared.
+func IfSchema(version int64) CommitOption {
+	return func(c *commitConfig) { c.options.IfSchema = &version }
 }

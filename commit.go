@@ -2,9 +2,12 @@ package hostd
 
 import (
 	"context"
+	"encoding/json"
+	"strconv"
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/leader"
+	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -19,65 +22,41 @@ type Receipt = protocol.Receipt
 // CommitOption changes one commit.
 type CommitOption func(*commitConfig)
 
-type commitConfig struct {
-	id        string
-	ifVersion *int64
-	ifSchema  *int64
+type commitConfig struct{ options member.CommitOptions }
+
+func commitOptions(options []CommitOption) member.CommitOptions {
+	if len(options) == 0 {
+		return member.CommitOptions{} // config escapes, and most commits need none
+	}
+	var config commitConfig
+	for _, option := range options {
+		option(&config)
+	}
+	return config.options
 }
 
 // WithID gives a commit an id of the caller's choice, of up to 256 bytes. The
 // same ops under the same id, from any process, return the first outcome, even
 // a rejection, and are not applied again. Other ops under it are a conflict.
-func WithID(id string) CommitOption { return func(c *commitConfig) { c.id = id } }
+func WithID(id string) CommitOption { return func(c *commitConfig) { c.options.ID = id } }
 
 // IfVersion makes a commit of one op fail with ErrVersion unless its row has
 // this version. 0 means that the row must not exist.
 func IfVersion(version int64) CommitOption {
-	return func(c *commitConfig) { c.ifVersion = &version }
+	return func(c *commitConfig) { c.options.IfVersion = &version }
 }
 
 // Validate returns the error that a commit would get for its ops and options
 // alone, without a database.
 func Validate(ops []Op, options ...CommitOption) error {
-	_, err := newRequest(ops, options)
+	_, err := member.NewRequest(ops, commitOptions(options))
 	return err
-}
-
-func newRequest(ops []Op, options []CommitOption) (*protocol.Request, error) {
-	var config commitConfig
-	for _, option := range options {
-		option(&config)
-	}
-	if config.ifVersion != nil {
-		if len(ops) != 1 {
-			return nil, protocol.Errorf(protocol.Invalid, "the IfVersion option is for a commit of one op: set each op's own IfVersion")
-		}
-		ops = []Op{ops[0]}
-		ops[0].IfVersion = config.ifVersion
-	}
-	request, err := protocol.NewRequest(config.id, ops)
-	if err == nil && config.ifSchema != nil {
-		for i := range ops {
-			request.RequireSchema(ops[i].Collection, *config.ifSchema)
-		}
-	}
-	return request, err
-}
-
-// request is the one place where ops become a request of this member.
-func (db *DB) request(ctx context.Context, ops []Op, options []CommitOption) (*protocol.Request, error) {
-	request, err := newRequest(ops, options)
-	if err == nil {
-		request.Fences = db.member.Writer.Fences(ctx)
-		db.schemas.attach(request)
-	}
-	return request, err
 }
 
 // Commit applies ops, over any collections, whole or not at all. When it
 // returns a receipt, the commit is durable and every member can read it.
 func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Receipt, error) {
-	request, err := db.request(ctx, ops, options)
+	request, err := db.member.Request(ctx, ops, commitOptions(options))
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -88,7 +67,7 @@ func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Re
 // its calls, also across a failover. ctx governs the commit until its outcome.
 // Send blocks only while 4,096 commits or 16 MiB are in flight.
 func (db *DB) Send(ctx context.Context, ops []Op, options ...CommitOption) *Pending {
-	request, err := db.request(ctx, ops, options)
+	request, err := db.member.Request(ctx, ops, commitOptions(options))
 	if err != nil {
 		return &Pending{leader.Refused(err)}
 	}
@@ -104,9 +83,67 @@ func (p *Pending) Wait() (Receipt, error) { return p.call.Wait() }
 // Receipt returns the outcome of the commit with this id: its receipt, the
 // error that it was rejected with, or ErrNotFound.
 func (db *DB) Receipt(ctx context.Context, id string) (Receipt, error) {
-	outcome, err := read(ctx, db, func(c *adapter.Conn) (protocol.Outcome, error) { return c.Outcome(id) })
+	outcome, err := member.Read(ctx, db.member, func(c *adapter.Conn) (protocol.Outcome, error) { return c.Outcome(id) })
 	if err != nil {
 		return Receipt{}, err
 	}
 	return outcome.Receipt(id)
+}
+
+// Op is one step of a commit. Build one with the functions below, or decode it
+// from JSON such as {"op":"put","collection":"todos","key":"a","value":{}}.
+// To guard an op on one row, set its IfVersion field: op.IfVersion = new(row.Version).
+type Op = protocol.Op
+
+// OpKind is the type of Op.Kind and Change.Op.
+type OpKind = protocol.OpKind
+
+// The kinds of op. A change is OpPut, OpDelete, OpTruncate, OpMeta or OpSQL.
+const (
+	OpPut      = protocol.OpPut
+	OpInsert   = protocol.OpInsert
+	OpPatch    = protocol.OpPatch
+	OpIncr     = protocol.OpIncr
+	OpDelete   = protocol.OpDelete
+	OpTruncate = protocol.OpTruncate
+	OpMeta     = protocol.OpMeta
+	OpSQL      = protocol.OpSQL
+)
+
+// Put creates or replaces a row, and keeps its metadata. The value must encode
+// as a JSON object; a json.RawMessage is taken as it is.
+func Put(collection, key string, value any) Op {
+	return protocol.WithValue(Op{Kind: OpPut, Collection: collection, Key: key}, value)
+}
+
+// Insert creates a row. It is a conflict if the key exists.
+func Insert(collection, key string, value any) Op {
+	return protocol.WithValue(Op{Kind: OpInsert, Collection: collection, Key: key}, value)
+}
+
+// Patch replaces the top-level fields given, and creates a missing row.
+func Patch(collection, key string, fields any) Op {
+	return protocol.WithValue(Op{Kind: OpPatch, Collection: collection, Key: key}, fields)
+}
+
+// Incr adds to a top-level field; a missing row or field counts as 0. Its
+// result is the sum. For a fraction, set the op's By field.
+func Incr(collection, key, field string, by int64) Op {
+	return Op{Kind: OpIncr, Collection: collection, Key: key, Field: field, By: json.Number(strconv.FormatInt(by, 10))}
+}
+
+// Delete removes a row. A missing one is no error.
+func Delete(collection, key string) Op { return Op{Kind: OpDelete, Collection: collection, Key: key} }
+
+// Truncate removes all rows of a collection, and keeps its metadata.
+func Truncate(collection string) Op { return Op{Kind: OpTruncate, Collection: collection} }
+
+// SetRowMeta sets the metadata of a row, which must exist. nil removes it.
+func SetRowMeta(collection, key string, value any) Op {
+	return protocol.WithValue(Op{Kind: OpMeta, Collection: collection, Key: key}, value)
+}
+
+// SetMeta sets one name in a collection's metadata. nil removes it.
+func SetMeta(collection, name string, value any) Op {
+	return protocol.WithValue(Op{Kind: OpMeta, Collection: collection, Name: name}, value)
 }

@@ -10,27 +10,51 @@ import "github.com/hostd/hostd/internal/protocol"
 //	ID      the commit's id, when the outcome is unknown
 type Error = protocol.Error
 
-func sentinel(kind protocol.Kind, code, message string) error {
-	return &Error{Kind: kind, Code: code, Message: message}
-}
-
 // The kinds of error, for errors.Is. All but ErrUnknownOutcome mean that
 // nothing was written.
 var (
-	ErrFailed         = sentinel(protocol.Failed, "", "failed")
-	ErrInvalid        = sentinel(protocol.Invalid, "", "invalid")
-	ErrNotFound       = sentinel(protocol.NotFound, "", "not found")
-	ErrConflict       = sentinel(protocol.Conflict, "", "conflict")
-	ErrTimeout        = sentinel(protocol.Timeout, "", "timeout")
-	ErrUnknownOutcome = sentinel(protocol.UnknownOutcome, "", "outcome unknown")
+	ErrFailed         = protocol.ErrFailed
+	ErrInvalid        = protocol.ErrInvalid
+	ErrNotFound       = protocol.ErrNotFound
+	ErrConflict       = protocol.ErrConflict
+	ErrTimeout        = protocol.ErrTimeout
+	ErrUnknownOutcome = protocol.ErrUnknownOutcome
 )
 
 // Finer causes, for errors.Is.
 var (
 	// ErrVersion is the conflict of an IfVersion that did not hold.
-	ErrVersion = sentinel(protocol.Conflict, protocol.CodeVersion, "the row has another version")
+	ErrVersion = protocol.ErrVersion
 	// ErrClosed is the failure of a call on a closed DB.
-	ErrClosed = sentinel(protocol.Failed, protocol.CodeClosed, "the database is closed")
+	ErrClosed = protocol.ErrClosed
 	// ErrReplaced is the failure of a DB whose file was deleted or replaced.
-	ErrReplaced = sentinel(protocol.Failed, protocol.CodeReplaced, "the database was deleted or replaced")
+	ErrReplaced = protocol.ErrReplaced
+	// ErrSchema is the conflict of a member whose schema version for a collection is not the stored one.
+	ErrSchema = protocol.ErrSchema
+	// ErrFenced is the conflict of a commit made in a term that has ended, and the
+	// cause of a job's context when its role is lost.
+	ErrFenced = protocol.ErrFenced
+	// ErrLocked is the conflict of a TryLock whose lock is not free.
+	ErrLocked = protocol.ErrLocked
+	// ErrSQLWrites is the ErrInvalid of a statement that writes, where a read was
+	// wanted. Commit it with the op [SQL].
+	ErrSQLWrites = protocol.ErrSQLWrites
+	// ErrSuperseded ends the stream of a remote query whose id was used again.
+	ErrSuperseded = protocol.ErrSuperseded
+)
+
+// The failures of a load or a remote query. Each is one or the other.
+var (
+	// ErrSource is a failure that the source did not mark [Retryable].
+	ErrSource = protocol.ErrSource
+	// ErrRetryable is a failure that may pass, so that asking again is worth while.
+	ErrRetryable = protocol.ErrRetryable
+)
+
+// Finer causes of errors in sync, for errors.Is.
+var (
+	// ErrOutboxFull is the conflict of a write to a scope whose outbox is at its bound.
+	ErrOutboxFull = protocol.ErrOutboxFull
+	// ErrDiscarded is WaitConfirmed's conflict for a commit that left the outbox unconfirmed.
+	ErrDiscarded = protocol.ErrDiscarded
 )

@@ -6,29 +6,16 @@ import (
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/leader"
-	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/member"
+	"github.com/hostd/hostd/internal/replica"
 )
 
 // Option changes how Open opens a database.
 type Option func(*openConfig)
 
 type openConfig struct {
-	leader.Config
-	unsafeFilesystem bool
-	syncs            []SyncConfig
-}
-
-func (c *openConfig) check() error {
-	s := c.Settings
-	switch {
-	case s.Synchronous != "" && s.Synchronous != adapter.Full && s.Synchronous != adapter.Normal:
-		return protocol.Errorf(protocol.Invalid, "the durability must be full or normal, not %q", s.Synchronous)
-	case s.LogCommits < 0 || s.LogBytes < 0 || s.Receipts != 0 && s.Receipts < time.Millisecond:
-		return protocol.Errorf(protocol.Invalid, "retention limits must be positive, and receipts be kept for 1 ms or more")
-	case c.Name != "":
-		return protocol.CheckText("member's name", c.Name, protocol.MaxName)
-	}
-	return nil
+	member.Config
+	syncs []replica.Config
 }
 
 // WithName names the member in status. The default is the program's name.
@@ -39,11 +26,13 @@ func WithLogger(logger *slog.Logger) Option { return func(c *openConfig) { c.Log
 
 // ReadOnly opens a database to read and watch it. The member never creates the
 // file, writes to it or leads.
-func ReadOnly() Option { return func(c *openConfig) { c.Stance = leader.Reading } }
+func ReadOnly() Option { return func(c *openConfig) { c.Participation = leader.ReadOnly } }
 
 // OneShot suits a process that is about to exit. The member uses the leader if
 // there is one, and otherwise commits direct, with no election.
-func OneShot() Option { return func(c *openConfig) { c.Stance = max(c.Stance, leader.Passing) } }
+func OneShot() Option {
+	return func(c *openConfig) { c.Participation = max(c.Participation, leader.OneShot) }
+}
 
 // MustExist makes a missing database ErrNotFound, instead of creating it.
 func MustExist() Option { return func(c *openConfig) { c.MustExist = true } }
@@ -54,7 +43,7 @@ func WithoutBus() Option { return func(c *openConfig) { c.NoBus = true } }
 
 // AllowUnsafeFilesystem opens a database on NFS, SMB, 9p or virtiofs, as
 // HOSTD_UNSAFE_FILESYSTEM=1 does. If a second machine opens it, it will be corrupted.
-func AllowUnsafeFilesystem() Option { return func(c *openConfig) { c.unsafeFilesystem = true } }
+func AllowUnsafeFilesystem() Option { return func(c *openConfig) { c.UnsafeFilesystem = true } }
 
 // Durability says what an acknowledged commit survives.
 type Durability string
@@ -66,7 +55,7 @@ const (
 	Normal Durability = adapter.Normal
 )
 
-// Settings belong to the database, and hold for all its members.
+// Settings belong to the database, and apply to all its members.
 type Settings struct {
 	Durability Durability
 	// LogCommits and LogBytes bound the log that watchers catch up from. The

@@ -13,13 +13,14 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/hostdtest"
+	"github.com/hostd/hostd/internal/member"
 )
 
 const shortLease = time.Second
 
 // holdRole prints each term that it wins, and what a commit gets after the term.
 var holdRole = program("hold-role", func(ctx context.Context, first *hostd.DB, _ []string) error {
-	db, err := hostd.Open(ctx, first.Path(), hostd.WithLease(shortLease))
+	db, err := hostd.Open(ctx, first.Path(), member.WithRoleTimeout[hostd.Option](shortLease))
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func wantPrinted(t *testing.T, p *hostdtest.Process, want string) {
 }
 
 // With a lease of an hour, only the lock can have passed the role on.
-var endlessLease = hostd.WithLease(time.Hour)
+var endlessLease = member.WithRoleTimeout[hostd.Option](time.Hour)
 
 func TestARolePassesOnWithoutItsLease(t *testing.T) {
 	for name, end := range map[string]func(*hostdtest.Process){
@@ -98,7 +99,7 @@ func TestARolePassesOnWithoutItsLease(t *testing.T) {
 func TestAFrozenHolderIsDeposedFencedAndStandsAgain(t *testing.T) {
 	t.Parallel()
 	g := hostdtest.New(t)
-	db := g.Open(hostd.WithLease(shortLease))
+	db := g.Open(member.WithRoleTimeout[hostd.Option](shortLease))
 	holder := g.Spawn(hostdtest.Run(holdRole))
 	wantPrinted(t, holder, "term 1")
 	won, withdraw := offer(t, db, "poll")
@@ -113,9 +114,9 @@ func TestAFrozenHolderIsDeposedFencedAndStandsAgain(t *testing.T) {
 func TestAHolderKeepsItsRoleThroughLeasesAndADeletedDirectory(t *testing.T) {
 	t.Parallel()
 	g := hostdtest.New(t)
-	first, withdraw := offer(t, g.Open(hostd.WithLease(2*shortLease)), "poll")
+	first, withdraw := offer(t, g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease)), "poll")
 	held := wantTerm(t, first, 1)
-	early, late := g.Open(hostd.WithLease(2*shortLease)), g.Open(hostd.WithLease(2*shortLease))
+	early, late := g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease)), g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease))
 	won, _ := offer(t, early, "poll")
 	check(t, os.Rename(g.Path+"-hostd", filepath.Join(t.TempDir(), "deleted")))
 	err := late.Lead(within(t, 3*shortLease), "poll", func(context.Context, int64) error { return errors.New("the role was taken") })

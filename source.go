@@ -2,17 +2,13 @@ package hostd
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"strings"
+	"iter"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
+	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/source"
 )
-
-const sourceRole = "source:"
 
 // Source feeds a collection from outside. Of the members that register one for
 // a collection, one is its owner and runs it. A source that is also a [Loader]
@@ -48,14 +44,6 @@ type Answerer interface {
 	Answer(ctx context.Context, query RemoteQuery, send func(result any, err error)) error
 }
 
-// The failures of a load or a remote query. Each is one or the other.
-var (
-	// ErrSource is a failure that the source did not mark [Retryable].
-	ErrSource = sentinel(protocol.Failed, protocol.CodeSource, "the source failed")
-	// ErrRetryable is a failure that may pass, so that asking again is worth while.
-	ErrRetryable = sentinel(protocol.Failed, protocol.CodeRetryable, "the source failed for now")
-)
-
 // Retryable marks a source's error as one that may pass. nil stays nil.
 func Retryable(err error) error {
 	if err == nil {
@@ -75,133 +63,173 @@ func SourceSchema(version int64) SourceOption { return func(r *Registration) { r
 
 // Registration is a member's standing offer to run a source.
 type Registration struct {
-	db         *DB
-	collection string
-	source     Source
-	schema     int64
-
-	stop context.CancelCauseFunc
-	done chan struct{}
-	err  error // set before done is closed
+	schema   int64
+	standing *source.Registration
 }
-
-var errUnregistered = errors.New("the source was unregistered")
 
 // RegisterSource has the member stand for owner of the collection, until the
 // registration or the DB is closed. ctx bounds only the registering. A member
 // can have one source for a collection: a second is ErrConflict.
-func (c *Collection[T]) RegisterSource(ctx context.Context, source Source, options ...SourceOption) (*Registration, error) {
-	life, stop := context.WithCancelCause(context.Background())
-	r := &Registration{db: c.db, collection: c.name, source: source, stop: stop, done: make(chan struct{})}
+func (c *Collection[T]) RegisterSource(ctx context.Context, src Source, options ...SourceOption) (*Registration, error) {
+	r := &Registration{}
 	for _, option := range options {
 		option(r)
 	}
-	if err := r.check(ctx); err != nil {
-		return nil, protocol.AsError(err)
+	var err error
+	if r.standing, err = c.db.sources.Register(ctx, c.name, functionsOf(src), r.schema); err != nil {
+		return nil, err
 	}
-	if _, taken := c.db.sources.LoadOrStore(c.name, r); taken {
-		return nil, protocol.Errorf(protocol.Conflict, "this member already has a source for %q", c.name)
-	}
-	if _, err := r.prepare(ctx); err != nil {
-		c.db.sources.Delete(c.name)
-		return nil, protocol.AsError(err)
-	}
-	if r.schema > 0 {
-		c.db.schemas.versions.Store(c.name, r.schema)
-	}
-	// Not a task of the DB: Close gives a role's holder only so long to return.
-	go func() {
-		defer close(r.done)
-		defer c.db.sources.Delete(c.name)
-		defer context.AfterFunc(c.db.life, func() { stop(protocol.Closed()) })()
-		r.err = r.stand(life)
-	}()
 	return r, nil
 }
 
-func (r *Registration) check(ctx context.Context) error {
-	_, loads := r.source.(Loader)
-	_, answers := r.source.(Answerer)
-	switch err := protocol.CheckCollection(r.collection); {
-	case err != nil:
-		return err
-	case r.source == nil:
-		return protocol.Errorf(protocol.Invalid, "the source for %q is nil", r.collection)
-	case r.schema < 0:
-		return protocol.Errorf(protocol.Invalid, "a schema version cannot be negative, as %d is", r.schema)
-	case r.db.member.Stance() != leader.Standing:
-		return protocol.Errorf(protocol.Invalid, "a member that was opened read-only or one-shot cannot have a source")
-	case loads || answers:
-		return r.db.needBus(ctx)
+// functionsOf converts the pointer to a run's feed and does not wrap it, so that
+// all calls of one run get the same *Feed: sources use it as a map key.
+func functionsOf(src Source) (functions source.Source) {
+	if src != nil {
+		functions.Run = func(ctx context.Context, f *source.Feed) error { return src.Run(ctx, (*Feed)(f)) }
 	}
-	return nil
-}
-
-// prepare brings the stored collection in line with the source, and returns its reset epoch.
-func (r *Registration) prepare(ctx context.Context) (epoch int64, err error) {
-	_, onDemand := r.source.(Loader)
-	inLine := func(c *adapter.Conn) (bool, error) {
-		stored, err := c.Sourced(r.collection)
-		switch epoch = stored.Epoch; {
-		case err != nil:
-		case stored.Synced:
-			err = protocol.Errorf(protocol.Invalid, "%q is synced with an upstream, so it cannot have a source", r.collection)
-		case stored.Schema > r.schema:
-			err = adapter.SchemaMismatch(r.collection, r.schema, stored.Schema)
+	if loader, ok := src.(Loader); ok {
+		functions.Load = func(ctx context.Context, f *source.Feed, s source.Subset) error {
+			return loader.Load(ctx, (*Feed)(f), Subset(s))
 		}
-		return stored.Schema == r.schema && stored.OnDemand == onDemand, err
-	}
-	if ok, err := read(ctx, r.db, inLine); ok || err != nil {
-		return epoch, err
-	}
-	err = r.db.member.Writer.Update(ctx, func(tx *adapter.Tx) error {
-		if ok, err := inLine(tx.Conn); ok || err != nil {
-			return err
-		}
-		schema, err := tx.Schema(r.collection)
-		if err == nil && schema < r.schema {
-			err = tx.Reset(ctx, r.collection, r.schema)
-			epoch++
-		}
-		mark := json.RawMessage("null")
-		if onDemand {
-			mark = json.RawMessage("true")
-		}
-		if err == nil {
-			err = tx.SetMeta(r.collection, "", adapter.OnDemandMeta, mark)
-		}
-		if err != nil {
-			return err
-		}
-		return tx.Log("source-" + strings.ToLower(rand.Text()))
-	})
-	return epoch, err
-}
-
-func (r *Registration) stand(ctx context.Context) error {
-	for {
-		err := r.db.hold(ctx, sourceRole+r.collection, r.own)
-		switch {
-		case errors.Is(context.Cause(ctx), errUnregistered):
-			return nil
-		case r.db.life.Err() != nil:
-			return protocol.Closed()
-		case err != nil:
-			r.db.logger.Warn("a source has ended", "collection", r.collection, "error", err)
-			return protocol.AsError(err)
+		functions.Unload = func(ctx context.Context, f *source.Feed, s source.Subset) error {
+			return loader.Unload(ctx, (*Feed)(f), Subset(s))
 		}
 	}
+	if answerer, ok := src.(Answerer); ok {
+		functions.Answer = func(ctx context.Context, q source.RemoteQuery, send func(any, error)) error {
+			return answerer.Answer(ctx, RemoteQuery(q), send)
+		}
+	}
+	return functions
 }
 
 // Close withdraws the source, and returns once its methods have.
-func (r *Registration) Close() {
-	r.stop(errUnregistered)
-	<-r.done
-}
+func (r *Registration) Close() { r.standing.Close() }
 
 // Wait returns when the member no longer stands: nil after [Registration.Close],
 // else why, such as ErrSchema or ErrClosed.
-func (r *Registration) Wait() error {
-	<-r.done
-	return r.err
+func (r *Registration) Wait() error { return r.standing.Wait() }
+
+// Feed is how one run of a source writes. It is safe for concurrent use.
+type Feed source.Feed
+
+func (f *Feed) run() *source.Feed { return (*source.Feed)(f) }
+
+// Collection is the name of the collection that is fed.
+func (f *Feed) Collection() string { return f.run().Collection() }
+
+// Cursor is the cursor that was stored when this run began, or nil.
+func (f *Feed) Cursor() json.RawMessage { return f.run().Cursor() }
+
+// SetCursor returns the op that stores a cursor, to commit with the rows that
+// lead up to it. It is the collection's metadata named "cursor".
+func (f *Feed) SetCursor(cursor any) Op { return SetMeta(f.Collection(), source.CursorMeta, cursor) }
+
+// Ready says that the source can take loads and remote queries.
+func (f *Feed) Ready() { f.run().Ready() }
+
+// Restart ends this run as an error from Run would. It is for a source that
+// learns of a broken connection elsewhere than in Run.
+func (f *Feed) Restart(why error) { f.run().Restart(why) }
+
+// Commit applies ops whole or not at all, unless another member has become the
+// owner, or someone else has truncated or reset the collection. No ops is no
+// commit. ctx is looked at only before the ops are sent.
+//
+// Any failure but that of ctx ends the run: later commits are refused, and the
+// source starts again from the stored cursor.
+func (f *Feed) Commit(ctx context.Context, ops ...Op) error {
+	return f.run().Commit(ctx, ops...)
+}
+
+// Lease keeps a subset or a row loaded, through any change of owner or leader,
+// until it is released or its member closes or dies.
+type Lease struct {
+	held *source.Lease
+}
+
+func leaseOf(held *source.Lease, err error) (*Lease, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Lease{held}, nil
+}
+
+// Release ends the lease. Calling it again does nothing.
+func (l *Lease) Release() { l.held.Release() }
+
+// Failed receives the error when loading again fails, as it may under a new
+// owner. The lease stands, and taking another for the same rows tries again.
+func (l *Lease) Failed() <-chan error { return l.held.Failed() }
+
+// Demand asks the collection's source for the rows that q needs, and returns
+// once they can be read here. Equal subsets are loaded once, however many
+// members want them. ctx bounds only the wait, which is 30 s if it has no
+// deadline. A load's failure is ErrSource or ErrRetryable.
+func (c *Collection[T]) Demand(ctx context.Context, q Query) (*Lease, error) {
+	compiled, err := c.compile(q)
+	if err != nil {
+		return nil, err
+	}
+	return leaseOf(c.db.sources.Demand(ctx, c.name, compiled))
+}
+
+// DemandRow is [Collection.Demand] for one row. It is no error if the source has none such.
+func (c *Collection[T]) DemandRow(ctx context.Context, key string) (*Lease, error) {
+	return leaseOf(c.db.sources.DemandRow(ctx, c.name, key))
+}
+
+// RemoteResult is one result of a remote query, or one of its errors, which is
+// ErrSource or ErrRetryable. More may follow either.
+type RemoteResult struct {
+	Value json.RawMessage
+	Err   error
+}
+
+// Ask puts a remote query to the collection's source, and streams the results,
+// starting with the latest if an equal query is already being answered. A slow
+// loop misses all but the last 64. The stream can be read once. It outlives any
+// failover, and ends with an error when ctx ends, the DB is closed or q.ID is
+// used again. The query stands until then, or until the loop is left.
+func (c *Collection[T]) Ask(ctx context.Context, q RemoteQuery) (iter.Seq2[RemoteResult, error], error) {
+	results, err := c.db.sources.Ask(ctx, c.name, source.RemoteQuery(q))
+	if err != nil {
+		return nil, err
+	}
+	return convert(results, func(r source.RemoteResult) RemoteResult { return RemoteResult(r) }), nil
+}
+
+// Subset is what a [Loader] is asked for: the row Key or, if that is empty, the
+// first Limit rows by OrderBy that match Where. Loading more does no harm.
+type Subset struct {
+	// ID is the same for equal subsets, however they were written.
+	ID    string     `json:"id"`
+	Key   string     `json:"key,omitzero"`
+	Where query.Expr `json:"where,omitzero"`
+	// OrderBy is empty unless there is a Limit.
+	OrderBy query.Order `json:"orderBy,omitzero"`
+	Limit   *int        `json:"limit,omitzero"`
+}
+
+// Match reports whether a row has the subset's key or passes its filter. It ignores the limit.
+func (s Subset) Match(key string, document []byte) bool {
+	if s.Key != "" {
+		return key == s.Key
+	}
+	return s.Where.Match(key, document)
+}
+
+// String describes the subset for people.
+func (s Subset) String() string { return source.Subset(s).String() }
+
+// RemoteQuery is a question for a collection's source, whose results are not stored.
+type RemoteQuery struct {
+	// ID, if the asker gives one, makes this query replace the member's earlier
+	// one with that id on the collection. The source gets an id of hostd's,
+	// which is the same for equal names and arguments.
+	ID   string `json:"id,omitzero"`
+	Name string `json:"name"`
+	// Args is any JSON value of up to 1 MiB, or nil.
+	Args json.RawMessage `json:"args,omitzero"`
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/hostdtest"
+	"github.com/hostd/hostd/internal/member"
 )
 
 const groupA = "group = 'a' and n > 1"
@@ -105,7 +106,7 @@ func TestTheOwnerKeepsItsLoadsWhenTheLeaderIsLost(t *testing.T) {
 
 func TestAThawedOwnerWritesNothingOverItsSuccessor(t *testing.T) {
 	g, server := hostdtest.New(t), newMockServer(t)
-	db := g.Open(hostd.WithLease(200 * time.Millisecond))
+	db := g.Open(member.WithRoleTimeout[hostd.Option](200 * time.Millisecond))
 	must(db.Status(t.Context()))(t)
 	old := spawnWindow(t, g, server.address())
 	server.emit(1)

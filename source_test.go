@@ -11,6 +11,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/hostdtest"
+	"github.com/hostd/hostd/internal/member"
 )
 
 // fakeSource hands its feeds and calls to the test. It loads one row, named
@@ -199,7 +200,7 @@ func TestTheDatabaseRefusesAFeedThatHasNotNoticedItsEnd(t *testing.T) {
 	t.Run("a new owner", func(t *testing.T) {
 		g, source, _, _ := sourced(t)
 		feed, heir := receive(t, source.feeds), newFakeSource()
-		must(rows(g.Open(hostd.WithLease(50*time.Millisecond)), "items").RegisterSource(t.Context(), heir))(t)
+		must(rows(g.Open(member.WithRoleTimeout[hostd.Option](50*time.Millisecond)), "items").RegisterSource(t.Context(), heir))(t)
 		receive(t, heir.feeds)
 		wantError(t, feed.Commit(t.Context(), feed.SetCursor(1)), hostd.ErrFenced)
 	})

@@ -3,16 +3,15 @@ package hostd
 import (
 	"context"
 	"database/sql"
-	"errors"
+	"database/sql/driver"
+	"iter"
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/hostd/hostd/internal/leader"
+	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/schema"
 	"github.com/hostd/hostd/internal/sqldriver"
-	"github.com/hostd/hostd/internal/system"
-	"github.com/hostd/hostd/internal/wait"
-	"github.com/hostd/hostd/lockmgr"
 )
 
 // WithSQLHook prepares each connection that runs the application's SQL, say by
@@ -38,35 +37,65 @@ func SQL(statement string, args ...any) Op {
 // hear which tables. Reads take no lock. Errors of statements are the driver's own.
 func (db *DB) SQL() *sql.DB { return db.sql() }
 
-func (db *DB) newPool(config leader.Config) *sql.DB {
-	pool := sql.OpenDB(&sqldriver.Connector{
-		File: db.member.File, Writer: db.member.Writer, Hook: config.Hook, ReadOnly: config.Stance == leader.Reading,
-	})
-	// Closing the pool waits for running statements, which may wait for a lock
-	// that only closing the member frees.
-	context.AfterFunc(db.life, func() { _ = pool.Close() })
-	return pool
-}
-
 // Migrate runs the application's migrator while no other process runs its own,
 // so that each migration applies once. If a process dies in the middle, the next
 // goes on. The migrator must keep its own record of what it has applied.
 func (db *DB) Migrate(ctx context.Context, migrate func(context.Context, *sql.DB) error) error {
-	const name = "migrate"
-	dir := db.member.Dir
-	if err := dir.Ensure(); err != nil {
-		return protocol.AsError(err)
-	}
-	waiting, cancel := wait.Bounded(ctx)
-	defer cancel()
-	lock, err := dir.Locks.Lock(waiting, name, lockmgr.Exclusive)
-	if errors.Is(err, context.DeadlineExceeded) {
-		for _, pid := range dir.Locks.Holders(name) {
-			return protocol.Errorf(protocol.Timeout, "the deadline passed while migrations were run by %s", system.Describe(pid))
+	return schema.MigrateSQL(ctx, db.member, func() error { return migrate(ctx, db.SQL()) })
+}
+
+// SQLRow is a row of a query's result. Each value is nil, int64, float64,
+// string or []byte, as SQLite holds it. A name that repeats gets ":2" and so on.
+type SQLRow struct {
+	Columns []string
+	Values  []driver.Value
+}
+
+// MarshalJSON gives an object of the columns. A blob is {"blob": base64}.
+func (r SQLRow) MarshalJSON() ([]byte, error) {
+	return protocol.AppendSQLRow(nil, r.Columns, r.Values), nil
+}
+
+// QuerySQL streams the rows of one statement that only reads. It suits SQL that
+// the program did not write; for its own, [DB.SQL] is quicker.
+func (db *DB) QuerySQL(ctx context.Context, statement string, args ...any) iter.Seq2[SQLRow, error] {
+	return func(yield func(SQLRow, error) bool) {
+		q, err := sqldriver.NewQuery(ctx, db.member, statement, args)
+		if err == nil {
+			defer q.Close()
+			_, err = q.Run(ctx, func(columns []string, values []driver.Value) bool { return yield(SQLRow{columns, values}, nil) })
+		}
+		if err != nil {
+			yield(SQLRow{}, err)
 		}
 	}
-	if err != nil {
-		return protocol.AsError(err)
+}
+
+// SQLResult is the whole result of a query at one version.
+type SQLResult struct {
+	Version int64    `json:"version"`
+	Columns []string `json:"columns"`
+	Rows    []SQLRow `json:"rows"`
+}
+
+// LiveSQL yields the result of a statement that only reads, and yields it anew
+// whenever it has changed, until ctx ends. The statement is run again only after
+// a write to a table that it reads, or by a SQLite client other than hostd.
+func (db *DB) LiveSQL(ctx context.Context, statement string, args ...any) iter.Seq2[SQLResult, error] {
+	return func(yield func(SQLResult, error) bool) {
+		q, err := sqldriver.NewQuery(ctx, db.member, statement, args)
+		if err == nil {
+			defer q.Close()
+			err = live.FollowSQL(ctx, db.member, q, func(result live.SQLResult) bool {
+				rows := make([]SQLRow, len(result.Rows))
+				for i, values := range result.Rows {
+					rows[i] = SQLRow{result.Columns, values}
+				}
+				return yield(SQLResult{result.Version, result.Columns, rows}, nil)
+			})
+		}
+		if err != nil {
+			yield(SQLResult{}, err)
+		}
 	}
-	return errors.Join(migrate(ctx, db.SQL()), lock.Unlock())
 }

@@ -2,12 +2,10 @@ package hostd
 
 import (
 	"context"
-	"strings"
 
+	"github.com/hostd/hostd/internal/doctor"
 	"github.com/hostd/hostd/internal/leader"
-	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/system"
-	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/internal/source"
 )
 
 // Mode is how a member's commits reach the file.
@@ -39,9 +37,9 @@ type Status struct {
 	Members []Member `json:"members"`
 	// Roles are those held now, also by direct members, apart from the leadership.
 	Roles []RoleInfo `json:"roles"`
-	// Sync has an entry for each synced scope.
+	// Sync describes each synced scope.
 	Sync []SyncStatus `json:"sync,omitempty"`
-	// Sources has an entry for each collection that has had an owner.
+	// Sources describes each collection that has had an owner.
 	Sources []SourceStatus `json:"sources,omitempty"`
 }
 
@@ -75,56 +73,93 @@ type RoleInfo struct {
 
 // Status waits until the member has joined, and describes its group.
 func (db *DB) Status(ctx context.Context) (Status, error) {
-	status, err := db.status(ctx)
-	if err == nil {
-		status.Sources, err = db.sourceStatus(ctx, status.Roles)
-	}
-	return status, err
-}
-
-// status leaves out what only the owners of collections can tell.
-func (db *DB) status(ctx context.Context) (Status, error) {
-	group, err := db.member.Status(ctx)
+	group, err := db.member.Group(ctx)
 	if err != nil {
-		return Status{}, protocol.AsError(err)
-	}
-	status := Status{Mode: Mode(group.Mode), Database: db.Identity(), Path: db.Path(), Member: db.member.ID}
-	if group.WhyDirect != nil {
-		status.Reason = group.WhyDirect.Error()
-	}
-	if term := group.Leader; term.Member != "" {
-		status.Leader = &LeaderInfo{term.PID, term.Number, term.Member, system.Describe(term.PID).Stopped}
-	}
-	if status.Roles, err = db.roles(ctx); err != nil {
 		return Status{}, err
 	}
-	status.Members = members(group.Members, status.Roles)
+	status := Status{
+		Mode: Mode(group.Mode), Reason: group.Reason, Database: db.Identity(), Path: db.Path(),
+		Leader: (*LeaderInfo)(group.Leader), Member: db.member.ID(), Roles: []RoleInfo{},
+	}
+	for _, peer := range group.Peers {
+		status.Members = append(status.Members, Member(peer))
+	}
+	for _, role := range group.Roles {
+		status.Roles = append(status.Roles, RoleInfo(role))
+	}
 	if status.Sync, err = db.SyncStatus(ctx); err != nil {
 		return Status{}, err
 	}
-	status.Version, err = db.Version(ctx)
+	if status.Version, err = db.Version(ctx); err != nil {
+		return status, err
+	}
+	sources, err := db.sources.Status(ctx, group.Roles)
+	for _, s := range sources {
+		status.Sources = append(status.Sources, sourceStatusOf(s))
+	}
 	return status, err
 }
 
-func (db *DB) roles(ctx context.Context) ([]RoleInfo, error) {
-	terms, err := db.member.Holders(ctx)
-	roles := []RoleInfo{}
-	for _, term := range terms {
-		kind, name, _ := strings.Cut(term.Role, ":")
-		roles = append(roles, RoleInfo{kind, name, term.Number, term.Member, term.PID, system.Describe(term.PID).Stopped})
-	}
-	return roles, err
+// SourceStatus describes a collection that has had a source.
+type SourceStatus struct {
+	Collection string `json:"collection"`
+	// Owner is nil when no member runs the source.
+	Owner *RoleInfo `json:"owner"`
+	Term  int64     `json:"term"`
+	// Schema is the stored schema version, and Epoch counts truncates and resets.
+	Schema   int64 `json:"schema"`
+	Epoch    int64 `json:"epoch"`
+	OnDemand bool  `json:"onDemand"`
+	// State is "starting", "ready", "restarting", "unowned", or "unknown" if the
+	// owner cannot be asked. The fields below come from the owner.
+	State string `json:"state"`
+	// LastError is why the source is restarting.
+	LastError string `json:"lastError,omitempty"`
+	// Wanted counts the distinct subsets, rows and remote queries; Demand lists up to 1,000.
+	Wanted int          `json:"wanted"`
+	Demand []DemandInfo `json:"demand"`
 }
 
-func members(nodes []ipcbus.Info, roles []RoleInfo) (all []Member) {
-	jobs := map[string][]string{}
-	for _, role := range roles {
-		if role.Kind+":" == jobRole {
-			jobs[role.Member] = append(jobs[role.Member], role.Name)
-		}
+// DemandInfo describes one thing that members want from a source.
+type DemandInfo struct {
+	// Kind is "subset", "row" or "query", and What describes it for people.
+	Kind string `json:"kind"`
+	What string `json:"what"`
+	// State is "waiting", "loading", "loaded", "cancelling", "unloading", "retrying" or "failed".
+	State string `json:"state"`
+	// Members are the ids of those that want it.
+	Members []string `json:"members"`
+	// Error is why the last attempt failed.
+	Error string `json:"error,omitempty"`
+}
+
+func sourceStatusOf(s source.Status) SourceStatus {
+	status := SourceStatus{
+		Collection: s.Collection, Owner: (*RoleInfo)(s.Owner), Term: s.Term,
+		Schema: s.Stored.Schema, Epoch: s.Stored.Epoch, OnDemand: s.Stored.OnDemand,
+		State: s.State, LastError: s.LastError, Wanted: s.Wanted, Demand: []DemandInfo{},
 	}
-	for _, node := range nodes {
-		all = append(all, Member{node.ID, node.Name, node.PID, append([]string{}, jobs[node.ID]...)})
+	for _, d := range s.Demand {
+		status.Demand = append(status.Demand, DemandInfo(d))
 	}
-	return all
+	return status
+}
+
+// Finding is the result of one of Diagnose's checks. It has a remedy unless it is OK.
+type Finding struct {
+	Check  string `json:"check"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Diagnose examines a database and its surroundings, and changes nothing. It
+// also works on one that Open refuses.
+func Diagnose(ctx context.Context, path string) ([]Finding, error) {
+	found, err := doctor.Diagnose(ctx, path)
+	var findings []Finding
+	for _, f := range found {
+		findings = append(findings, Finding(f))
+	}
+	return findings, err
 }

@@ -1,19 +1,16 @@
 package hostd
 
 import (
-	"cmp"
 	"context"
-	"time"
+	"iter"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
-	"github.com/hostd/hostd/internal/wait"
 )
 
 // DefaultScope is the scope that an empty SyncConfig.Scope stands for.
-const DefaultScope = "default"
+const DefaultScope = replica.DefaultScope
 
 // Upstream is the shared authority of synced scopes. Package adapter/postgres
 // makes one; other programs cannot implement it.
@@ -41,50 +38,10 @@ type SyncConfig struct {
 	Outbox SyncLimit
 }
 
-func (c *SyncConfig) check() error {
-	c.Scope = cmp.Or(c.Scope, DefaultScope)
-	if c.Upstream == nil {
-		return protocol.Errorf(protocol.Invalid, "the scope %q needs an upstream", c.Scope)
-	}
-	for _, limit := range []SyncLimit{c.Page, c.Live, c.Outbox} {
-		if limit.Count < 0 || limit.Bytes < 0 {
-			return protocol.Errorf(protocol.Invalid, "the limits of sync cannot be negative")
-		}
-	}
-	err := protocol.CheckText("scope name", c.Scope, protocol.MaxName)
-	for _, collection := range c.Collections {
-		err = cmp.Or(err, protocol.CheckCollection(collection))
-	}
-	return err
-}
-
-func (c *SyncConfig) limits() replica.Limits {
-	return replica.Limits{
-		Page: SyncLimit{Count: cmp.Or(c.Page.Count, 256), Bytes: cmp.Or(c.Page.Bytes, 32<<20)},
-		Live: SyncLimit{Count: cmp.Or(c.Live.Count, 512), Bytes: cmp.Or(c.Live.Bytes, 8<<20)},
-	}
-}
-
 // WithSync binds a scope as the database opens, and runs [DB.Sync] for it until
 // Close. If sync stops, the scope's status says why. Give it once for each scope.
 func WithSync(config SyncConfig) Option {
-	return func(c *openConfig) { c.syncs = append(c.syncs, config) }
-}
-
-func (db *DB) startSyncs(ctx context.Context, configs []SyncConfig) error {
-	for _, config := range configs {
-		if err := db.bind(ctx, &config); err != nil {
-			return err
-		}
-		if err := db.spawn(func(life context.Context) {
-			if err := db.runSync(life, config); life.Err() == nil {
-				db.logger.Error("sync has stopped", "scope", config.Scope, "error", err)
-			}
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return func(c *openConfig) { c.syncs = append(c.syncs, replica.Config(config)) }
 }
 
 // Sync binds collections to a scope, and keeps them in step with the upstream
@@ -94,90 +51,129 @@ func (db *DB) startSyncs(ctx context.Context, configs []SyncConfig) error {
 // The binding is stored. From then on every member's writes to those collections
 // enter the outbox, even while nobody syncs, as do the rows already in them.
 func (db *DB) Sync(ctx context.Context, config SyncConfig) error {
-	if err := db.bind(ctx, &config); err != nil {
-		return err
-	}
-	return db.runSync(ctx, config)
+	return db.syncs.Run(ctx, replica.Config(config))
 }
 
 // SyncOnce is Sync until the scope has caught up and has nothing left to send,
 // and then returns its status; blocked transactions may remain. Without a
 // deadline, it gives up after 30 s out of reach of the upstream.
 func (db *DB) SyncOnce(ctx context.Context, config SyncConfig) (SyncStatus, error) {
-	if err := db.bind(ctx, &config); err != nil {
-		return SyncStatus{}, err
-	}
-	asked, err := db.askToSync(ctx, config.Scope)
-	if err != nil {
-		return SyncStatus{}, err
-	}
-	_, bounded := ctx.Deadline()
-	running, stop := context.WithCancelCause(ctx)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		stop(db.runSync(running, config))
-	}()
-	reached := time.Now()
-	scope, err := db.awaitScope(running, config.Scope, func(s protocol.Scope) (bool, error) {
-		if bounded || s.State != SyncConnecting && s.State != SyncReconnecting && s.State != SyncClosed {
-			reached = time.Now()
-		} else if time.Since(reached) > wait.DefaultTimeout {
-			return false, context.DeadlineExceeded
-		}
-		return s.Answered >= asked, nil
-	})
-	if err != nil && ctx.Err() == nil && running.Err() != nil {
-		err = context.Cause(running)
-	}
-	stop(nil)
-	<-ended
-	return scope.SyncStatus, cmp.Or(err, unsendable(scope))
-}
-
-func (db *DB) bind(ctx context.Context, c *SyncConfig) error {
-	if err := c.check(); err != nil {
-		return err
-	}
-	return db.updateSync(ctx, func(tx *adapter.Tx) error { return tx.Bind(c.Scope, c.Upstream.String(), c.Collections, c.Outbox) })
+	return db.syncs.RunOnce(ctx, replica.Config(config))
 }
 
 // Unbind makes a scope's collections local again, with the rows that they show.
 // It forgets the upstream and the outbox, and ends the scope's sync.
 func (db *DB) Unbind(ctx context.Context, scope string) error {
-	return db.updateSync(ctx, func(tx *adapter.Tx) error {
-		s, err := tx.OnScope(scope)
-		if err != nil {
-			return err
-		}
-		return s.Unbind()
-	})
+	return db.syncs.Unbind(ctx, scope)
 }
 
-func (db *DB) updateSync(ctx context.Context, change func(*adapter.Tx) error) error {
-	if db.member.Stance() == leader.Reading {
-		return protocol.Errorf(protocol.Invalid, "the database was opened read-only")
-	}
-	err := db.member.Writer.Update(ctx, change)
-	if err == nil {
-		db.announceSync()
-	}
-	return err
+// SyncStatus is how one scope stands; every member reads the same. Its fields are:
+//
+//	Scope, Collections, Upstream  the binding; Upstream has no password
+//	State                         one of the states below
+//	Cursor, Head                  how far the upstream's log is applied, and how far it is known to reach
+//	Writable                      whether the upstream takes writes
+//	Complete                      whether the scope has been loaded whole, with nothing kept aside
+//	Pending, Blocked              transactions in the outbox
+//	KeptAside                     rows of the upstream that are not shown
+//	Loaded, Total                 rows so far and in all, during a snapshot
+//	LastError                     the last trouble, until the scope is in step again
+//	LastSent, LastReceived        zero until it has happened
+type SyncStatus = protocol.SyncStatus
+
+// SyncState is the type of SyncStatus.State.
+type SyncState = protocol.SyncState
+
+// The states of a scope.
+const (
+	SyncConnecting   = protocol.SyncConnecting
+	SyncSyncing      = protocol.SyncSyncing      // catching up
+	SyncLive         = protocol.SyncLive         // caught up and checked
+	SyncReconnecting = protocol.SyncReconnecting // the upstream is out of reach
+	SyncResyncing    = protocol.SyncResyncing    // loading a new snapshot
+	SyncUnsupported  = protocol.SyncUnsupported  // stopped by the upstream's schema
+	SyncFailed       = protocol.SyncFailed       // stopped by LastError
+	SyncClosed       = protocol.SyncClosed       // nobody syncs the scope
+)
+
+// SyncStatus returns the status of each synced scope, by name.
+func (db *DB) SyncStatus(ctx context.Context) ([]SyncStatus, error) {
+	return db.syncs.Status(ctx)
 }
 
-const syncRolePrefix = "sync:"
+// WatchSync streams the status of each scope, and then again whenever it has
+// changed, until ctx ends or the DB is closed. A slow loop sees only the latest.
+func (db *DB) WatchSync(ctx context.Context) iter.Seq2[SyncStatus, error] {
+	return db.syncs.Watch(ctx)
+}
 
-// runSync stands for the scope's role, again whenever it loses it.
-func (db *DB) runSync(ctx context.Context, config SyncConfig) error {
-	defer db.announceSync()
-	role := syncRolePrefix + config.Scope
-	return protocol.Typed(db.hold(ctx, role, func(ctx context.Context, term int64) error {
-		changed, stop := db.syncNews()
-		defer stop()
-		engine := replica.Engine{
-			Upstream: config.Upstream, Limits: config.limits(), Changed: changed, Log: db.logger,
-			Store: &replica.Store{Name: config.Scope, File: db.member.File, Writer: db.member.Writer, Term: term, Announce: db.announceSync},
-		}
-		return engine.Run(ctx)
-	}))
+// WaitLive waits until a scope is live, whichever member syncs it.
+func (db *DB) WaitLive(ctx context.Context, scope string) error {
+	return db.syncs.WaitLive(ctx, scope)
+}
+
+// SyncNow has the member that syncs a scope reconnect if it must, catch up,
+// check its rows against the upstream's hash and send the outbox, and waits for that.
+func (db *DB) SyncNow(ctx context.Context, scope string) error {
+	return db.syncs.Now(ctx, scope)
+}
+
+// OutboxEntry is a transaction in the outbox. Its fields are:
+//
+//	Scope
+//	ID, Version  those of its commit; version 0 is a row from before the binding
+//	Created
+//	State        "pending" or "blocked"
+//	Err          why it is blocked
+//	Ops          what goes upstream, each with Kind, Collection, Key, Value, Field and By
+type OutboxEntry = protocol.OutboxEntry
+
+// KeptAside is a row of the upstream that this database does not show. Its
+// fields are Scope, Collection, Key, Reason, and Text, the document as it came.
+type KeptAside = protocol.KeptAside
+
+// Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
+func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[OutboxEntry, error] {
+	return replica.Stream(ctx, db.member, scope, (*adapter.Conn).Outbox)
+}
+
+// KeptAside streams the rows kept aside in a scope, or with "" in all.
+func (db *DB) KeptAside(ctx context.Context, scope string) iter.Seq2[KeptAside, error] {
+	return replica.Stream(ctx, db.member, scope, (*adapter.Conn).KeptAside)
+}
+
+// OutboxSelection chooses transactions in the outbox: those with the given commit
+// ids, or all that are blocked.
+type OutboxSelection struct {
+	IDs     []string `json:"ids"`
+	Blocked bool     `json:"blocked"`
+	// Scope, unless empty, leaves out all others.
+	Scope string `json:"scope"`
+}
+
+// RetryOutbox sends blocked transactions again as they are, and returns how many it
+// chose. Those that waited only for them follow.
+func (db *DB) RetryOutbox(ctx context.Context, which OutboxSelection) (int, error) {
+	return db.syncs.Retry(ctx, replica.Selection(which), false)
+}
+
+// ForceOutbox is RetryOutbox without the preconditions, so that this machine's writes win:
+// ifVersion is dropped, and an insert becomes a put.
+func (db *DB) ForceOutbox(ctx context.Context, which OutboxSelection) (int, error) {
+	return db.syncs.Retry(ctx, replica.Selection(which), true)
+}
+
+// DiscardOutbox takes transactions out of the outbox, rolls their rows back in a
+// commit that watchers hear of, and returns how many it chose. Those that waited
+// only for them go up. One that may have reached the upstream is a conflict.
+func (db *DB) DiscardOutbox(ctx context.Context, which OutboxSelection) (int, error) {
+	return db.syncs.Discard(ctx, replica.Selection(which))
+}
+
+// WaitConfirmed waits until the upstream has applied the commit of a version,
+// from its receipt. It is a conflict, with the upstream's code, if the commit is
+// blocked or was discarded. A commit to no synced collection needs no waiting.
+// A timeout here undoes nothing: the commit stays in the outbox.
+func (db *DB) WaitConfirmed(ctx context.Context, version int64) error {
+	return db.syncs.WaitConfirmed(ctx, version)
 }

@@ -149,3 +149,6 @@ func (f *File) Retire() {
 		}
 	}
 }
+
+// UnsafeFilesystemAllowed reports whether the environment waives CheckFilesystem.
+func UnsafeFilesystemAllowed() bool { return os.Getenv("HOSTD_UNSAFE_FILESYSTEM") == "1" }

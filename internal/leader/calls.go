@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
@@ -20,129 +20,141 @@ import (
 // say that nothing was written, which is worth more than an unknown outcome.
 const replyGrace = 250 * time.Millisecond
 
-// Commit sends a request and waits for its outcome.
-func (m *Member) Commit(ctx context.Context, r *protocol.Request) (protocol.Receipt, error) {
-	return m.send(ctx, r, m.Writer.CommitInline).Wait()
+// Call is a request that was sent.
+type Call struct {
+	router   *Router // nil if it was refused
+	ctx      context.Context
+	deadline time.Time
+	queued   inflight.Call
+}
+
+// Commit sends a request and waits for its outcome. If the member's own writer
+// is to commit it, that happens on the caller's goroutine, which saves two
+// hand-overs between threads.
+func (r *Router) Commit(ctx context.Context, request *protocol.Request) (protocol.Receipt, error) {
+	return r.send(ctx, request, r.writer.CommitInline).Wait()
 }
 
 // Send queues a request behind those sent before, and waits only for room in
 // the queue. ctx governs the whole call.
-func (m *Member) Send(ctx context.Context, r *protocol.Request) *Call {
-	return m.send(ctx, r, m.Writer.Wake)
+func (r *Router) Send(ctx context.Context, request *protocol.Request) *Call {
+	return r.send(ctx, request, r.writer.Wake)
 }
 
 // Refused returns a call that failed before it was sent.
-func Refused(err error) *Call {
-	c := &Call{done: make(chan struct{}), outcome: &protocol.Outcome{Err: protocol.AsError(err)}}
-	close(c.done)
-	return c
-}
+func Refused(err error) *Call { return &Call{queued: inflight.Refused(protocol.AsError(err))} }
 
-func (m *Member) send(ctx context.Context, r *protocol.Request, commitLocally func()) *Call {
-	if m.config.Stance == Reading {
+func (r *Router) send(ctx context.Context, request *protocol.Request, commitLocally func()) *Call {
+	if r.config.Participation == ReadOnly {
 		return Refused(protocol.Errorf(protocol.Invalid, "the database was opened read-only"))
 	}
-	if err := cmp.Or(ctx.Err(), m.Writer.CheckNotNested(ctx)); err != nil {
+	if err := cmp.Or(ctx.Err(), r.writer.CheckNotNested(ctx)); err != nil {
 		return Refused(err)
 	}
-	c := &Call{member: m, ctx: ctx, deadline: wait.Deadline(ctx), request: r, size: r.Size(), done: make(chan struct{})}
-	r.Deadline = c.deadline.UnixNano()
-	m.mu.Lock()
-	for !m.closed && m.queue.full() {
-		shrunk := m.queue.whenShrunk()
-		m.mu.Unlock()
+	c := &Call{router: r, ctx: ctx, deadline: wait.Deadline(ctx)}
+	c.queued = inflight.NewCall(ctx, c.deadline, request)
+
+	r.mu.Lock()
+	for !r.closed && r.queue.Full() {
+		shrunk := r.queue.Shrunk()
+		r.mu.Unlock()
 		if err := c.await(shrunk); err != nil {
-			return Refused(m.explainWait(err))
+			return Refused(r.ExplainWait(err))
 		}
-		m.mu.Lock()
+		r.mu.Lock()
 	}
-	if m.closed {
-		m.mu.Unlock()
+	if r.closed {
+		r.mu.Unlock()
 		return Refused(protocol.Closed())
 	}
-	m.queue.add(c)
-	joined := m.route != nil
-	local := m.pump()
-	m.mu.Unlock()
+	r.queue.Add(&c.queued)
+	joined := r.route != nil
+	local := r.dispatch()
+	r.mu.Unlock()
+
 	if local {
 		commitLocally()
 	} else if !joined {
-		m.start()
+		r.start()
 	}
 	return c
 }
 
-// pump hands in all the calls that can go now, and reports whether any went
-// to the member's own writer. It is called with m.mu held.
-func (m *Member) pump() (local bool) {
-	r := m.route
-	if r == nil {
+// dispatch sends all the calls that can go now. It is called with r.mu held,
+// and reports whether any went to the member's own writer, which the caller
+// must wake once it has let go of the lock.
+func (r *Router) dispatch() (local bool) {
+	route := r.route
+	if route == nil {
 		return false
 	}
-	for c := m.queue.peek(); c != nil; c = m.queue.peek() {
-		now := time.Now()
-		if err := c.ctx.Err(); err != nil || now.After(c.deadline) {
-			m.queue.finish(c, c.givenUp(protocol.AsError(cmp.Or(err, context.DeadlineExceeded))))
-			continue
-		}
-		w := m.wayFor(r, c.request)
-		if !m.queue.handIn(w, now) {
+	now := time.Now()
+	for c := r.queue.Peek(now); c != nil; c = r.queue.Peek(now) {
+		to := r.destination(route, c.Request())
+		if !r.queue.Dispatch(to, now) {
 			break
 		}
-		if !w.hub {
-			m.Writer.Enqueue(writer.Job{Request: c.request, Term: w.term})
+		if to.Hub {
+			r.forward(route, c.Request())
+		} else {
+			r.writer.Enqueue(writer.Job{Request: c.Request(), Term: to.Term})
 			local = true
-			continue
 		}
-		send := r.peer.Send
-		if m.queue.out > 1 {
-			send = r.peer.Post
-		}
-		// If this fails the connection is ending, and the call will be recalled.
-		_ = send(ipcbus.Message{Topic: topicRequest, To: r.peer.Hub().ID, Body: wire.Append(make([]byte, 0, 192+c.size), c.request)})
-		r.watch(m)
 	}
 	return local
 }
 
-func (m *Member) wayFor(r *route, request *protocol.Request) way {
+// destination says who commits a request. A follower commits direct what its
+// leader, which may be an older build, cannot.
+func (r *Router) destination(route *Route, request *protocol.Request) inflight.Destination {
 	switch {
-	case r.hub != nil:
-		return way{term: r.term}
-	case r.peer != nil && request.CommittableBy(r.peer.Hub().Capabilities) && (m.config.Hook == nil || !request.HasSQL()):
-		return way{hub: true, term: r.term}
+	case route.hub != nil:
+		return inflight.Destination{Term: route.term}
+	case route.peer != nil && request.CommittableBy(route.peer.Hub().Capabilities) && (!r.config.OwnSQL || !request.HasSQL()):
+		return inflight.Destination{Hub: true, Term: route.term}
 	}
-	return way{}
+	return inflight.Destination{}
+}
+
+// forward sends a request to the leader. It is called with r.mu held.
+func (r *Router) forward(route *Route, request *protocol.Request) {
+	// A lone request is written at once. Behind others it is queued, so that
+	// several share one system call.
+	send := route.peer.Send
+	if r.queue.OutAtHub() > 1 {
+		send = route.peer.Post
+	}
+	const envelope = 192
+	body := wire.Append(make([]byte, 0, envelope+request.Size()), request)
+	_ = send(ipcbus.Message{Topic: topicRequest, To: route.peer.Hub().ID, Body: body}) // the route is ending, and will recall it
+	route.timeSilence()
 }
 
 // answered hands outcomes to their callers, and sends what waited behind them.
-func (m *Member) answered(w way, outcomes []protocol.Outcome) {
-	m.mu.Lock()
+func (r *Router) answered(from inflight.Destination, outcomes []protocol.Outcome) {
+	r.mu.Lock()
 	for i := range outcomes {
-		m.queue.answer(w, &outcomes[i])
+		r.queue.Answer(from, &outcomes[i])
 	}
-	local := m.pump()
-	m.mu.Unlock()
+	local := r.dispatch()
+	r.mu.Unlock()
 	if local {
-		m.Writer.Wake()
+		r.writer.Wake()
 	}
 }
 
-// ID is the request's id, or "" if it was refused before it got one.
-func (c *Call) ID() string { return c.id }
-
 // Wait returns the outcome. Any number of goroutines may call it.
 func (c *Call) Wait() (protocol.Receipt, error) {
-	if err := c.await(c.done); err != nil {
+	if err := c.await(c.queued.Done()); err != nil {
 		c.giveUp(err)
 	}
-	return c.outcome.Receipt(c.id)
+	return c.queued.Result()
 }
 
 // await waits for event until the call's context or deadline ends.
 func (c *Call) await(event <-chan struct{}) error {
 	select {
-	case <-event:
+	case <-event: // the usual case for a leader, which then needs no timer
 		return nil
 	default:
 	}
@@ -159,46 +171,36 @@ func (c *Call) await(event <-chan struct{}) error {
 }
 
 func (c *Call) giveUp(why error) {
-	m := c.member
-	m.mu.Lock()
-	out := c.out
-	m.mu.Unlock()
+	r := c.router
+	r.mu.Lock()
+	out := c.queued.Out()
+	r.mu.Unlock()
 	if out && errors.Is(why, context.DeadlineExceeded) {
 		select {
-		case <-c.done:
+		case <-c.queued.Done():
 			return
 		case <-time.After(replyGrace):
 		}
 	}
-	err := m.explainWait(why)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.queue.finish(c, c.givenUp(err))
+	err := r.ExplainWait(why)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queue.GiveUp(&c.queued, err)
 }
 
-// givenUp is the outcome of a call that ends without an answer.
-func (c *Call) givenUp(why *protocol.Error) *protocol.Outcome {
-	if c.firstSent != 0 {
-		why = protocol.Unknown(c.id, why)
-	}
-	return &protocol.Outcome{Err: why}
-}
-
-// explainWait adds to a timeout who held things up.
-func (m *Member) explainWait(err error) *protocol.Error {
+// ExplainWait turns a context's error into hostd's, and adds to a timeout who
+// is to blame.
+func (r *Router) ExplainWait(err error) *protocol.Error {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return protocol.AsError(err)
 	}
-	blame := m.Writer.Blame()
-	m.mu.Lock()
-	r := m.route
-	m.mu.Unlock()
-	switch {
+	blame := r.writer.Blame()
+	switch route := r.currentRoute(); {
 	case blame != "":
-	case r == nil:
+	case route == nil:
 		blame = "the members were electing a leader"
-	case r.peer != nil:
-		blame = fmt.Sprintf("waiting for the leader, %s", system.Describe(r.peer.Hub().PID))
+	case route.peer != nil:
+		blame = fmt.Sprintf("waiting for the leader, %s", system.Describe(route.peer.Hub().PID))
 	default:
 		blame = "the commit was under way"
 	}
@@ -206,13 +208,12 @@ func (m *Member) explainWait(err error) *protocol.Error {
 }
 
 // drain waits until every caller has an outcome, or for limit.
-func (m *Member) drain(limit time.Duration) {
+func (r *Router) drain(limit time.Duration) {
 	timeout := time.After(limit)
 	for {
-		m.mu.Lock()
-		waiting := slices.ContainsFunc(m.queue.calls, func(c *Call) bool { return c.outcome == nil })
-		shrunk := m.queue.whenShrunk()
-		m.mu.Unlock()
+		r.mu.Lock()
+		waiting, shrunk := r.queue.Waiting(), r.queue.Shrunk()
+		r.mu.Unlock()
 		if !waiting {
 			return
 		}
@@ -224,11 +225,9 @@ func (m *Member) drain(limit time.Duration) {
 	}
 }
 
-// failQueued ends all calls, for a member that has no way to commit them.
-func (m *Member) failQueued(why *protocol.Error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range slices.Clone(m.queue.calls) {
-		m.queue.finish(c, c.givenUp(why))
-	}
+// failQueued ends all calls, for a member that cannot commit them.
+func (r *Router) failQueued(why *protocol.Error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queue.GiveUpAll(why)
 }

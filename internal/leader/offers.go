@@ -23,7 +23,7 @@ type offer struct {
 	dismissed, gone chan struct{}
 }
 
-// offers are a member's calls of Hold.
+// offers are a member's calls of Lead.
 type offers struct {
 	mu     sync.Mutex // guards the fields below
 	all    map[*offer]struct{}

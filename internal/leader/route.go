@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader/internal/election"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
 	"github.com/hostd/hostd/lockmgr"
@@ -24,251 +24,137 @@ const (
 	Direct   Mode = "direct"
 )
 
-// route is a member's place in one term. It has a hub, a peer, or a reason to
-// have neither.
-type route struct {
-	term int64
-	made time.Time
+// Route is a member's place among the others for one term of the leadership.
+// It has a hub, a peer, or a reason to have neither.
+type Route struct {
+	router *Router
+	term   int64
+	made   time.Time
 
+	// The leader's.
 	hub  *ipcbus.Hub
 	lock *lockmgr.Lock
 
+	// A follower's.
 	peer    *ipcbus.Peer
 	strikes int
-	// watched says that the leader's silence is being timed. The member's mutex guards it.
-	watched bool
+	// timed says that the leader's silence is being timed. The router's mutex guards it.
+	timed bool
 
-	whyDirect error
-	// leaderless says that all commits are direct, and so write the marker.
+	// A direct member's. leaderless says that all commits are direct, and so
+	// write the marker.
+	whyDirect  error
 	leaderless bool
 
 	ended chan struct{}
 	end   func()
 }
 
-func newRoute(term int64) *route {
-	r := &route{term: term, made: time.Now(), ended: make(chan struct{})}
-	r.end = sync.OnceFunc(func() { close(r.ended) })
-	return r
+func (r *Router) newRoute(term int64) *Route {
+	route := &Route{router: r, term: term, made: time.Now(), ended: make(chan struct{})}
+	route.end = sync.OnceFunc(func() { close(route.ended) })
+	return route
 }
 
-func (r *route) mode() Mode {
+// Route returns the member's route, once it has one.
+func (r *Router) Route(ctx context.Context) (*Route, error) {
+	var timeout <-chan time.Time
+	for {
+		r.mu.Lock()
+		route, changed, closed := r.route, r.routeChanged.Changed(), r.closed
+		r.mu.Unlock()
+		if closed {
+			return nil, protocol.Closed()
+		}
+		if route != nil && !route.over() {
+			return route, nil
+		}
+		if timeout == nil {
+			timeout = time.After(time.Until(wait.Deadline(ctx)))
+			r.start()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, r.ExplainWait(ctx.Err())
+		case <-timeout:
+			return nil, r.ExplainWait(context.DeadlineExceeded)
+		}
+	}
+}
+
+// currentRoute is nil between routes.
+func (r *Router) currentRoute() *Route {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.route
+}
+
+// Mode is how the member commits on this route.
+func (rt *Route) Mode() Mode {
 	switch {
-	case r.hub != nil:
+	case rt.hub != nil:
 		return Leader
-	case r.peer != nil:
+	case rt.peer != nil:
 		return Follower
 	}
 	return Direct
 }
 
-// node is nil on the direct route.
-func (r *route) node() ipcbus.Node {
-	switch {
-	case r == nil || r.whyDirect != nil:
-		return nil
-	case r.hub != nil:
-		return r.hub
-	}
-	return r.peer
-}
+// Term is the term of the leadership when the route was made.
+func (rt *Route) Term() int64 { return rt.term }
 
-// watch has the leader's silence timed. It is called with m.mu held.
-func (r *route) watch(m *Member) {
-	if !r.watched && r.peer != nil {
-		r.watched = true
-		signal(m.alert)
-	}
-}
+// Ended is closed when the member gives the route up. Messages sent on it just
+// before may have been lost.
+func (rt *Route) Ended() <-chan struct{} { return rt.ended }
 
-// run owns the member's route until ctx ends.
-func (m *Member) run(ctx context.Context) {
-	lookout := newLookout(m)
-	defer lookout.close()
-	var s search
-	for {
-		r := m.join(ctx, s)
-		if r == nil {
-			return
-		}
-		m.enter(r)
-		s = search{}
-		if judged := m.stay(ctx, r, lookout); judged != keepWaiting {
-			m.config.Logger.Warn("the leader is silent", "term", r.term, "pid", r.peer.Hub().PID)
-			s.giveUpOn(r.term, judged)
-		}
-		m.leave(r)
-	}
-}
-
-func (m *Member) enter(r *route) {
-	m.mu.Lock()
-	m.route = r
-	m.topics.resubscribe(r.node())
-	m.signalRoute()
-	local := m.pump()
-	m.mu.Unlock()
-	if r.hub != nil {
-		r.hub.Start()
-	}
-	if local {
-		m.Writer.Wake()
-	}
-	if r.hub != nil {
-		m.Dir.Mark() // for those who wait on a stopped leader, or are direct
-	}
-	m.catchUp(r)
-	m.config.Logger.Debug("joined", "mode", r.mode(), "term", r.term, "direct because", r.whyDirect)
-}
-
-// stay returns when the route should be left, with the verdict on a silent leader.
-func (m *Member) stay(ctx context.Context, r *route, lookout *lookout) verdict {
-	var lost <-chan struct{}
-	if r.peer != nil {
-		lost = r.peer.Done()
-	}
-	watchdog := watchdog{member: m, route: r}
-	defer watchdog.rest()
-	for {
-		polled := false
-		select {
-		case <-ctx.Done():
-			return keepWaiting
-		case <-lost:
-			return keepWaiting
-		case <-r.ended:
-			return keepWaiting
-		case <-m.alert:
-			watchdog.wake()
-			continue
-		case <-watchdog.ticks():
-			if judged := watchdog.tick(); judged != keepWaiting {
-				return judged
-			}
-			continue
-		case <-m.nudge:
-			lookout.adjust(r)
-		case <-lookout.marks():
-		case <-lookout.poll.C:
-			polled = true
-			lookout.adjust(r)
-		}
-		stored, err := m.survey(ctx)
-		if m.outdated(r, stored, err, polled) {
-			return keepWaiting
-		}
-	}
-}
-
-func (m *Member) outdated(r *route, stored adapter.Term, surveyErr error, polled bool) bool {
-	switch {
-	case surveyErr != nil:
-		return r.whyDirect == nil && m.File.Check() != nil
-	case stored.Number > r.term:
-		return true
-	case r.hub != nil:
-		return !r.hub.Reachable()
-	}
-	// What kept a standing member off the bus may have passed, unless it is a rule.
-	return polled && time.Since(r.made) >= slowPoll && r.whyDirect != nil && m.config.Stance == Standing && !m.config.NoBus && !system.Forbidden(r.whyDirect)
-}
-
-// survey reads the leader's term, and tells the feed how far the log reaches.
-func (m *Member) survey(ctx context.Context) (stored adapter.Term, err error) {
-	var version int64
-	if err = m.File.Check(); err != nil {
-		m.feed.end(err)
-		m.File.Retire()
-		return stored, err
-	}
-	err = m.File.Read(ctx, func(c *adapter.Conn) (err error) {
-		if stored, err = c.Term(adapter.LeaderRole); err == nil {
-			version, err = c.Version()
-		}
-		return err
-	})
-	if err == nil {
-		m.feed.advance(version, nil)
-		m.mu.Lock()
-		m.queue.version = max(m.queue.version, version)
-		m.mu.Unlock()
-	}
-	return stored, err
-}
-
-// leave ends the route, and takes back the requests that it left unanswered.
-func (m *Member) leave(r *route) {
-	r.end()
-	if r.hub != nil {
-		m.Writer.Withdraw(r.term) // the batch under way is still answered over the route
-	}
-	m.mu.Lock()
-	m.route = nil
-	m.signalRoute()
-	m.mu.Unlock()
-	m.dismantle(r)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if r.whyDirect == nil && m.queue.recall(way{r.peer != nil, r.term}) && r.peer != nil {
-		m.unsettled = r.term
-	}
-}
-
-func (m *Member) dismantle(r *route) {
-	var err error
-	if r.peer != nil {
-		err = r.peer.Close()
-	}
-	if r.hub != nil {
-		err = r.hub.Close()
-		m.Writer.Withdraw(r.term)
-	}
-	if r.lock != nil {
-		err = errors.Join(err, m.Dir.Locks.Remove(m.lockName(r.term)), r.lock.Unlock())
-	}
-	if err != nil {
-		m.config.Logger.Warn("leaving a term", "term", r.term, "error", err)
-	}
-}
-
-// signalRoute is called with m.mu held.
-func (m *Member) signalRoute() {
-	close(m.changed)
-	m.changed = make(chan struct{})
-}
-
-// awaitRoute returns the member's route once it has one.
-func (m *Member) awaitRoute(ctx context.Context) (*route, error) {
-	var timeout <-chan time.Time
-	for {
-		m.mu.Lock()
-		r, changed, closed := m.route, m.changed, m.closed
-		m.mu.Unlock()
-		if closed {
-			return nil, protocol.Closed()
-		}
-		if r != nil && !r.over() {
-			return r, nil
-		}
-		if timeout == nil {
-			timeout = time.After(time.Until(wait.Deadline(ctx)))
-			m.start()
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, m.explainWait(ctx.Err())
-		case <-timeout:
-			return nil, m.explainWait(context.DeadlineExceeded)
-		}
-	}
-}
-
-func (r *route) over() bool {
+func (rt *Route) over() bool {
 	select {
-	case <-r.ended:
+	case <-rt.ended:
 		return true
 	default:
 		return false
 	}
+}
+
+// Leaderless reports whether the member is direct only because it does not
+// stand and nobody leads.
+func (rt *Route) Leaderless() bool { return errors.Is(rt.whyDirect, election.ErrNoLeader) }
+
+// Err is nil on the bus, and otherwise says why the member is not on it.
+func (rt *Route) Err() error {
+	if rt.whyDirect != nil {
+		return protocol.Coded(protocol.Failed, protocol.CodeNoBus, "this member is not on the bus: %w", rt.whyDirect)
+	}
+	return nil
+}
+
+// Current looks at the database, and reports whether the route is still the
+// right one. If not, it has ended.
+func (rt *Route) Current(ctx context.Context) (bool, error) {
+	_, current, err := rt.verify(ctx)
+	return current, err
+}
+
+func (rt *Route) verify(ctx context.Context) (stored adapter.Term, current bool, err error) {
+	if stored, err = rt.router.readState(ctx); err == nil && rt.superseded(stored) {
+		rt.end()
+	}
+	return stored, !rt.over(), err
+}
+
+// superseded reports whether a later term is stored, or the hub's socket was deleted.
+func (rt *Route) superseded(stored adapter.Term) bool {
+	return stored.Number > rt.term || rt.hub != nil && !rt.hub.Reachable()
+}
+
+// node is nil on the direct route, and for a nil route.
+func (rt *Route) node() ipcbus.Node {
+	switch {
+	case rt == nil || rt.whyDirect != nil:
+		return nil
+	case rt.hub != nil:
+		return rt.hub
+	}
+	return rt.peer
 }

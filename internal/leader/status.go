@@ -7,7 +7,6 @@ import (
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/ipcbus"
-	"github.com/hostd/hostd/lockmgr"
 )
 
 // Status is what a member knows of the others.
@@ -21,43 +20,38 @@ type Status struct {
 	Members []ipcbus.Info
 }
 
-// Status waits until the member has joined, and describes its group.
-func (m *Member) Status(ctx context.Context) (Status, error) {
+// Status waits until the member has joined, and describes its group. It starts
+// again if the route ends meanwhile, so that all of it is of one term.
+func (r *Router) Status(ctx context.Context) (Status, error) {
 	for {
-		link, err := m.Link(ctx)
+		route, err := r.Route(ctx)
 		if err != nil {
 			return Status{}, err
 		}
-		stored, err := m.survey(ctx)
+		stored, current, err := route.verify(ctx)
 		if err != nil {
 			return Status{}, err
-		}
-		if m.outdated(link.route, stored, nil, false) {
-			link.route.end()
+		} else if !current {
 			continue
 		}
-		status := Status{Mode: link.Mode(), WhyDirect: link.route.whyDirect, Leader: stored}
+		status := Status{Mode: route.Mode(), WhyDirect: route.whyDirect, Leader: stored}
 		if status.Mode == Direct {
-			status.Members = []ipcbus.Info{{ID: m.ID, Name: m.config.Name, PID: os.Getpid()}}
-			if !m.leads(stored) {
+			status.Members = []ipcbus.Info{{ID: r.config.ID, Name: r.config.Name, PID: os.Getpid()}}
+			if !r.leads(stored) {
 				status.Leader = adapter.Term{}
 			}
 			return status, nil
 		}
-		if status.Members, err = link.Nodes(ctx); !errors.Is(err, ipcbus.ErrClosed) {
+		if status.Members, err = route.nodes(ctx); !errors.Is(err, ipcbus.ErrClosed) {
 			return status, err
 		}
 	}
 }
 
 // leads reports, without the bus, whether a term's winner still holds its lock.
-func (m *Member) leads(term adapter.Term) bool {
-	if _, err := os.Lstat(m.socketPath(term.Number)); err != nil || term.Member == "" {
+func (r *Router) leads(term adapter.Term) bool {
+	if _, err := os.Lstat(r.socketPath(term.Number)); err != nil || term.Member == "" {
 		return false
 	}
-	lock, err := m.Dir.Locks.TryLock(m.lockName(term.Number), lockmgr.Shared)
-	if err == nil {
-		_ = lock.Unlock()
-	}
-	return errors.Is(err, lockmgr.ErrHeld)
+	return isHeld(r.dir, r.lockName(term.Number))
 }

@@ -1,26 +1,36 @@
 package leader
 
 import (
+	"context"
 	"time"
 
+	"github.com/hostd/hostd/internal/leader/internal/election"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
 )
 
 // watchdog times the leader's silence while a follower waits for it. An idle
 // follower sends nothing: whoever needs the leader first deposes it.
 type watchdog struct {
-	member   *Member
-	route    *route
+	route    *Route
 	ticker   *time.Ticker // nil at rest
 	progress uint64
-	quiet    silence
+	silence  election.Silence
+}
+
+// timeSilence wakes the route's watchdog. It is called with the router's mutex held.
+func (rt *Route) timeSilence() {
+	if !rt.timed && rt.peer != nil {
+		rt.timed = true
+		rt.router.awaitingLeader.Notify()
+	}
 }
 
 func (w *watchdog) wake() {
 	if w.ticker == nil && w.route.peer != nil {
-		w.ticker = time.NewTicker(silenceTick)
-		w.progress, w.quiet = w.route.peer.Progress(), silence{strikes: w.route.strikes}
+		w.ticker = time.NewTicker(election.Tick)
+		w.progress, w.silence = w.route.peer.Progress(), election.NewSilence(w.route.strikes)
 	}
 }
 
@@ -38,26 +48,37 @@ func (w *watchdog) ticks() <-chan time.Time {
 	return w.ticker.C
 }
 
-// tick returns keepWaiting, or why the leader should be deposed.
-func (w *watchdog) tick() verdict {
-	m, peer := w.member, w.route.peer
-	m.mu.Lock()
-	waiting := m.queue.out > 0 && m.queue.way.hub || m.awaited > 0
-	w.route.watched = waiting
-	m.mu.Unlock()
+// tick counts one more tick of silence, unless the leader was heard or nobody waits for it.
+func (w *watchdog) tick() election.Verdict {
+	r, peer := w.route.router, w.route.peer
+	r.mu.Lock()
+	waiting := r.queue.OutAtHub() > 0 || r.questions > 0
+	w.route.timed = waiting
+	r.mu.Unlock()
 	if !waiting {
 		w.rest()
-		return keepWaiting
+		return election.Wait
 	}
 	if progress := peer.Progress(); progress != w.progress {
-		w.progress, w.quiet.lasted = progress, 0
-		return keepWaiting
+		w.progress, w.silence = progress, election.NewSilence(w.route.strikes)
+		return election.Wait
 	}
-	judged := w.quiet.tick(func() bool { return system.Describe(peer.Hub().PID).Stopped })
-	if judged == pingNow {
+	verdict := w.silence.Tick(func() bool { return system.Describe(peer.Hub().PID).Stopped })
+	if verdict == election.Ping {
 		// The hub passes this back from the connection's own goroutine, however busy its writer is.
-		_ = peer.Send(ipcbus.Message{Topic: topicPing, To: m.ID})
-		return keepWaiting
+		_ = peer.Send(ipcbus.Message{Topic: topicPing, To: r.config.ID})
 	}
-	return judged
+	return verdict
+}
+
+// judgeHandshake times the silence of a hub that is being dialled, until ctx
+// ends or its holder is to be deposed. The handshake is its own ping.
+func judgeHandshake(ctx context.Context, pid, strikes int) election.Verdict {
+	silence := election.NewSilence(strikes)
+	for wait.Sleep(ctx, election.Tick) {
+		if verdict := silence.Tick(func() bool { return system.Describe(pid).Stopped }); verdict.Deposes() {
+			return verdict
+		}
+	}
+	return election.Wait
 }

@@ -28,10 +28,11 @@ const (
 	CodeUnique   = "unique"    // Conflict: a unique index or another constraint
 	CodeIDReused = "id_reused" // Conflict: the id belongs to other ops
 	CodeFenced   = "fenced"    // Conflict: the role's term has ended
-	CodeSchema   = "schema"    // Conflict: the collection has another schema version
-	CodeClosed   = "closed"    // Failed: the member was closed
-	CodeReplaced = "replaced"  // Failed: the file was deleted or replaced
-	CodeNoBus    = "no_bus"    // Failed: the member cannot use sockets
+	CodeLocked   = "locked"
+	CodeSchema   = "schema"   // Conflict: the collection has another schema version
+	CodeClosed   = "closed"   // Failed: the member was closed
+	CodeReplaced = "replaced" // Failed: the file was deleted or replaced
+	CodeNoBus    = "no_bus"   // Failed: the member cannot use sockets
 
 	CodeSource     = "source"     // Failed: a source could not meet a demand
 	CodeRetryable  = "retryable"  // Failed: the same, but it may pass
@@ -120,4 +121,12 @@ func (e *Error) Is(target error) bool {
 		return t.Kind == e.Kind && (t.Code == "" || t.Code == e.Code)
 	}
 	return e.Kind == Timeout && errors.Is(target, context.DeadlineExceeded)
+}
+
+// EndOf is the error of a stream whose context has ended: hostd's own cause, if it gave one.
+func EndOf(ctx context.Context) error {
+	if cause, ok := context.Cause(ctx).(*Error); ok { //nolint:errorlint // a caller's cause may wrap anything
+		return cause
+	}
+	return AsError(ctx.Err())
 }

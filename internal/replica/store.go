@@ -5,16 +5,15 @@ import (
 	"slices"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/writer"
 )
 
 // Store is the local file as the owner of a scope uses it. Each write checks
 // that the scope has not been bound afresh.
 type Store struct {
 	Name   string
-	File   *adapter.File
-	Writer *writer.Writer
+	Member *member.Member
 	// Term is that of the owner, whose context fences each write.
 	Term int64
 	// Announce tells the members that the scope's status may have changed.
@@ -34,7 +33,7 @@ func (s *Store) check(scope protocol.Scope) error {
 }
 
 func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
-	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
+	err = s.Member.Read(ctx, func(c *adapter.Conn) (err error) {
 		if scope, err = c.Scope(s.Name); err != nil {
 			return err
 		}
@@ -44,7 +43,7 @@ func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
 }
 
 func (s *Store) update(ctx context.Context, change func(*adapter.ScopeTx) error) error {
-	err := s.Writer.Update(ctx, func(tx *adapter.Tx) error {
+	err := s.Member.Update(ctx, func(tx *adapter.Tx) error {
 		scope, err := tx.OnScope(s.Name)
 		if err != nil {
 			return err
@@ -65,7 +64,7 @@ func (s *Store) verify(ctx context.Context) (hash int64, err error) {
 	if err := s.update(ctx, (*adapter.ScopeTx).Refresh); err != nil {
 		return 0, err
 	}
-	err = s.File.Snapshot(ctx, func(c *adapter.Conn, _ int64) (err error) {
+	err = s.Member.Snapshot(ctx, func(c *adapter.Conn, _ int64) (err error) {
 		hash, err = c.ConfirmedHash(ctx, s.Name)
 		return err
 	})
@@ -73,7 +72,7 @@ func (s *Store) verify(ctx context.Context) (hash int64, err error) {
 }
 
 func (s *Store) sent(ctx context.Context) (ids []string, err error) {
-	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
+	err = s.Member.Read(ctx, func(c *adapter.Conn) (err error) {
 		ids, err = c.Sent(ctx, s.Name)
 		return err
 	})

@@ -11,31 +11,24 @@ import (
 	"github.com/mattn/go-sqlite3"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/writer"
 )
 
 // Connector implements driver.Connector.
-type Connector struct {
-	File     *adapter.File
-	Writer   *writer.Writer
-	Hook     adapter.Hook
-	ReadOnly bool
-}
+type Connector struct{ Member *member.Member }
 
 // Driver returns go-sqlite3's, by which libraries choose their dialect.
 func (c *Connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
 
 // Connect implements driver.Connector.
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
-	opened := &conn{Connector: c}
-	if err := c.File.WhileBusy(ctx, func() (err error) {
-		opened.db, err = c.File.ConnectSQL(c.Hook, false)
-		return err
-	}); err != nil {
+	db, err := c.Member.ConnectSQL(ctx, false)
+	if err != nil {
 		return nil, err
 	}
-	return opened, nil
+	return &conn{Connector: c, db: db}, nil
 }
 
 type state int
@@ -67,7 +60,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	if c.state != idle {
 		return nil, protocol.Errorf(protocol.Invalid, "cannot start a transaction within a transaction")
 	}
-	if options.ReadOnly || c.ReadOnly {
+	if options.ReadOnly || c.Member.ReadOnly() {
 		if err := c.control("BEGIN"); err != nil {
 			return nil, err
 		}
@@ -82,7 +75,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 }
 
 func (c *conn) beginWrite(ctx context.Context) (err error) {
-	if c.tx, err = c.Writer.Begin(ctx, c.db); err == nil {
+	if c.tx, err = c.Member.SQLWriter().Begin(ctx, c.db); err == nil {
 		c.state = writing
 	}
 	return err

@@ -18,7 +18,7 @@ func (c *conn) whileBusy(ctx context.Context, try func() error) error {
 	if !adapter.Busy(err) {
 		return err
 	}
-	if gaveUp := c.File.WhileBusy(ctx, func() error { err = try(); return err }); adapter.Busy(err) {
+	if gaveUp := c.Member.WhileBusy(ctx, func() error { err = try(); return err }); adapter.Busy(err) {
 		return gaveUp
 	}
 	return err
@@ -144,10 +144,10 @@ func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.Name
 			err = c.whileBusy(ctx, execute)
 		}
 		c.noticeRollback()
-	case c.state == reading || c.ReadOnly:
+	case c.state == reading || c.Member.ReadOnly():
 		err = protocol.Errorf(protocol.Invalid, "the statement writes, and the transaction or the database is read-only")
 	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
-		err = c.Writer.Maintain(ctx, execute)
+		err = c.Member.SQLWriter().Maintain(ctx, execute)
 	default:
 		if err = c.beginWrite(ctx); err != nil {
 			break

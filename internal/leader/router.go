@@ -1,0 +1,151 @@
+package leader
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader/internal/inflight"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/wait"
+	"github.com/hostd/hostd/internal/writer"
+)
+
+// Participation says how far a member takes part.
+type Participation int
+
+const (
+	// Candidate members write, and stand for leader.
+	Candidate Participation = iota
+	// OneShot members write, but never stand.
+	OneShot
+	// ReadOnly members neither write nor stand.
+	ReadOnly
+)
+
+// Config describes the member that a Router or Roles acts for.
+type Config struct {
+	ID, Name      string
+	Participation Participation
+	// NoBus keeps the member off the socket.
+	NoBus bool
+	// OwnSQL has the member commit its sql ops itself, as they may call
+	// functions that the leader lacks.
+	OwnSQL bool
+	// RoleTimeout is how long a frozen member keeps a role, if not the usual 10 s.
+	RoleTimeout time.Duration
+	Logger      *slog.Logger
+}
+
+// Log is the member's view of the commit log, which a Router keeps up to date.
+type Log interface {
+	// Advance says that the log reaches version, and ends in entries if any are given.
+	Advance(version int64, entries []protocol.Entry)
+	// End says that the log can no longer be read.
+	End(why error)
+	// Poll calls look, until ctx ends, whenever the database may have changed in
+	// a way that the bus does not report. need says how closely to watch.
+	Poll(ctx context.Context, need func() (listening, offBus bool), look func(periodic bool))
+	// Wake has Poll ask need again, and then look.
+	Wake()
+}
+
+// Router takes a member's requests and messages to where they belong, whoever
+// leads. It is safe for concurrent use.
+type Router struct {
+	config Config
+	file   *adapter.File
+	dir    *rundir.Dir
+	writer *writer.Writer
+	log    Log
+	topics topics
+	// unsettled is the last term whose leader was left with requests unanswered.
+	// Only the route's goroutine uses it.
+	unsettled int64
+
+	// These wake the route's goroutine: to look at the database, to do so and
+	// also try the bus again, and to start timing the leader's silence.
+	look, periodicLook, awaitingLeader wait.Signal
+
+	// lifecycle is held to start or stop the route's goroutine, and guards stop
+	// and pauses. Stopping waits for that goroutine, which needs mu, so this is
+	// a second lock, and is taken first.
+	lifecycle sync.Mutex
+	stop      func()
+	pauses    int
+
+	// mu guards the fields below. Requests are sent while it is held, which
+	// keeps them in order; so nothing under it may block.
+	mu           sync.Mutex
+	route        *Route // nil between routes
+	routeChanged wait.Cond
+	queue        *inflight.Queue
+	// questions counts the waits for the hub other than requests.
+	questions int
+	closed    bool
+}
+
+// Join returns a member's router. It looks for the leader when it is first
+// needed, so a member that only reads never does. The writer's results must be
+// passed to [Router.Committed].
+func Join(file *adapter.File, dir *rundir.Dir, w *writer.Writer, log Log, config Config) *Router {
+	return &Router{
+		config: config, file: file, dir: dir, writer: w, log: log,
+		look: wait.NewSignal(), periodicLook: wait.NewSignal(), awaitingLeader: wait.NewSignal(),
+		queue: inflight.NewQueue(func() int64 { return rand.Int64() | 1 }),
+	}
+}
+
+// start runs the route's goroutine, unless it runs, or the router is paused or closed.
+func (r *Router) start() {
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	if r.stop != nil || r.pauses > 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { r.run(ctx) })
+	running.Go(func() { r.log.Poll(ctx, r.need, r.lookSoon) })
+	r.stop = func() { cancel(); running.Wait() }
+}
+
+// Pause leaves the route, and takes no other until resume is called, once.
+// Requests wait meanwhile.
+func (r *Router) Pause() (resume func()) {
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	r.pauses++
+	if r.stop != nil {
+		r.stop()
+		r.stop = nil
+	}
+	return func() {
+		r.lifecycle.Lock()
+		r.pauses--
+		r.lifecycle.Unlock()
+		r.start()
+	}
+}
+
+// closeWait is how long Close waits for the answers to requests in flight.
+const closeWait = 5 * time.Second
+
+// Close refuses new requests, waits for those in flight, and leaves the route.
+// It then closes the writer, whose last batch may still answer some, and only
+// after that fails the rest.
+func (r *Router) Close() {
+	r.mu.Lock()
+	r.closed = true
+	r.routeChanged.Notify()
+	r.mu.Unlock()
+	r.log.End(protocol.Closed())
+	r.drain(closeWait)
+	r.Pause() // for good
+	r.writer.Close()
+	r.failQueued(protocol.Closed())
+}

@@ -1,0 +1,125 @@
+package live
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/member"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/tail"
+	"github.com/hostd/hostd/internal/wait"
+)
+
+// Update brings a result to Version: the first by Rows, each later one by Diffs.
+type Update struct {
+	Version int64
+	Rows    []protocol.Row
+	Diffs   []Diff
+}
+
+// Demand takes a lease on the rows that a query needs, and does not wait for
+// them. It calls fail if they cannot be loaded.
+type Demand func(ctx context.Context, fail func(error)) (release func(), err error)
+
+// Follow passes yield a query's result, and then an update for each commit that
+// changes it, until yield wants no more or ctx ends. If ctx ends with
+// wait.ErrFinish, it first catches up with the commits so far. It calls demand
+// once the collection is on-demand.
+func Follow(ctx context.Context, m *member.Member, collection string, q query.Query, demand Demand, yield func(Update) (more bool, err error)) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	reads, cancel := wait.UntilFinished(ctx)
+	defer cancel()
+	f := follower{memberStore: memberStore{reads, m, collection}, demand: demand, fail: fail, yield: yield}
+	err := f.run(ctx, q)
+	if f.release != nil {
+		f.release()
+	}
+	if cause := context.Cause(ctx); err != nil && (errors.Is(cause, protocol.ErrSource) || errors.Is(cause, protocol.ErrRetryable)) {
+		return cause
+	}
+	return err
+}
+
+// follower is the state of one Follow.
+type follower struct {
+	memberStore
+	demand Demand
+	fail   func(error)
+	yield  func(Update) (bool, error)
+
+	result  *Result
+	release func() // nil while there is no lease
+	more    bool   // whether yield wants more
+}
+
+func (f *follower) run(ctx context.Context, q query.Query) (err error) {
+	if f.result, err = New(f.memberStore, f.collection, q); err != nil {
+		return err
+	}
+	if err := f.leaseIfDue(); err != nil {
+		return err
+	}
+	if f.more, err = f.yield(Update{Version: f.result.Version(), Rows: f.result.Rows()}); err != nil || !f.more {
+		return err
+	}
+	err = f.advance(f.member.Log().Watch(ctx, f.rest()))
+	if f.more && errors.Is(err, context.Canceled) && wait.Finishing(ctx) {
+		return f.advance(f.member.Log().Changes(f.ctx, f.rest()))
+	}
+	return err
+}
+
+// rest selects the commits that the result does not have yet.
+func (f *follower) rest() tail.Filter {
+	return tail.Filter{Since: new(f.result.Version()), Collection: &f.collection}
+}
+
+func (f *follower) advance(commits iter.Seq2[protocol.Commit, error]) error {
+	marksOnDemand := func(c protocol.Change) bool { return c.Name == adapter.OnDemandMeta }
+	for commit, err := range commits {
+		if err == nil && (commit.Reset || slices.ContainsFunc(commit.Changes, marksOnDemand)) {
+			err = f.leaseIfDue()
+		}
+		var diffs []Diff
+		if err == nil {
+			diffs, err = f.result.Advance(commit)
+		}
+		if err == nil && len(diffs) > 0 {
+			f.more, err = f.yield(Update{Version: f.result.Version(), Diffs: diffs})
+		}
+		if err != nil || !f.more {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *follower) leaseIfDue() error {
+	stored, err := member.Read(f.ctx, f.member, func(c *adapter.Conn) (adapter.Sourced, error) { return c.Sourced(f.collection) })
+	if err == nil && stored.OnDemand && f.release == nil {
+		f.release, err = f.demand(f.ctx, f.fail)
+	}
+	return err
+}
+
+// memberStore is the Store of a collection in an open database.
+type memberStore struct {
+	ctx        context.Context // that of the one live query
+	member     *member.Member
+	collection string
+}
+
+func (s memberStore) Query(q query.Query) ([]protocol.Row, int64, error) {
+	return s.member.Query(s.ctx, s.collection, q)
+}
+
+func (s memberStore) Meta(key string) (json.RawMessage, error) {
+	row, err := member.Read(s.ctx, s.member, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(s.collection, key) })
+	return row.Meta, err
+}

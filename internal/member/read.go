@@ -1,0 +1,68 @@
+package member
+
+import (
+	"context"
+
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Read runs a short read on one of the member's connections.
+func Read[T any](ctx context.Context, m *Member, read func(*adapter.Conn) (T, error)) (result T, err error) {
+	err = m.file.Read(ctx, func(c *adapter.Conn) (err error) {
+		result, err = read(c)
+		return err
+	})
+	return result, err
+}
+
+// Read is the function Read for one that has no result.
+func (m *Member) Read(ctx context.Context, read func(*adapter.Conn) error) error {
+	return m.file.Read(ctx, read)
+}
+
+// Snapshot runs reads that all see one version.
+func (m *Member) Snapshot(ctx context.Context, read func(c *adapter.Conn, version int64) error) error {
+	return m.file.Snapshot(ctx, read)
+}
+
+// Version is the number of commits so far.
+func (m *Member) Version(ctx context.Context) (int64, error) {
+	return Read(ctx, m, (*adapter.Conn).Version)
+}
+
+// Query returns the whole result of a query, and the version at which it was read.
+func (m *Member) Query(ctx context.Context, collection string, q query.Query) (rows []protocol.Row, version int64, err error) {
+	err = m.Snapshot(ctx, func(conn *adapter.Conn, at int64) error {
+		rows, version = nil, at
+		return conn.Query(ctx, collection, q, func(row protocol.Row) bool {
+			rows = append(rows, row)
+			return true
+		})
+	})
+	return rows, version, err
+}
+
+// Backup copies the database to a new file, and returns the copy's version.
+func (m *Member) Backup(ctx context.Context, path string) (version int64, err error) {
+	if path, err = adapter.Resolve(path); err == nil {
+		version, err = m.file.Backup(ctx, path)
+	}
+	return version, protocol.Typed(err)
+}
+
+// ConnectSQL opens a connection for users' SQL, which the caller must close. A
+// confined one cannot reach beyond the database.
+func (m *Member) ConnectSQL(ctx context.Context, confined bool) (conn *adapter.Conn, err error) {
+	err = m.file.WhileBusy(ctx, func() (err error) {
+		conn, err = m.file.ConnectSQL(m.config.Hook, confined)
+		return err
+	})
+	return conn, err
+}
+
+// WhileBusy repeats a call on such a connection for as long as SQLite is busy.
+func (m *Member) WhileBusy(ctx context.Context, call func() error) error {
+	return m.file.WhileBusy(ctx, call)
+}

@@ -1,0 +1,90 @@
+package member
+
+import (
+	"context"
+
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/leader"
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/writer"
+)
+
+// CommitOptions are what a caller adds to the ops of one commit.
+type CommitOptions struct {
+	ID                  string
+	IfVersion, IfSchema *int64
+}
+
+// NewRequest checks ops and options, and makes them a request of no member in particular.
+func NewRequest(ops []protocol.Op, options CommitOptions) (*protocol.Request, error) {
+	if options.IfVersion != nil {
+		if len(ops) != 1 {
+			return nil, protocol.Errorf(protocol.Invalid, "the IfVersion option is for a commit of one op: set each op's own IfVersion")
+		}
+		ops = []protocol.Op{ops[0]}
+		ops[0].IfVersion = options.IfVersion
+	}
+	request, err := protocol.NewRequest(options.ID, ops)
+	if err == nil && options.IfSchema != nil {
+		for i := range ops {
+			request.RequireSchema(ops[i].Collection, *options.IfSchema)
+		}
+	}
+	return request, err
+}
+
+// Request is the one place where ops become a request of this member. It adds
+// the fences of ctx, and the schema versions that the member has declared.
+func (m *Member) Request(ctx context.Context, ops []protocol.Op, options CommitOptions) (*protocol.Request, error) {
+	request, err := NewRequest(ops, options)
+	if err != nil {
+		return nil, err
+	}
+	request.Fences = m.Fences(ctx)
+	if options.IfSchema == nil {
+		for i := range request.Ops {
+			collection := request.Ops[i].Collection
+			if version, declared := m.schemas.Load(collection); declared {
+				request.RequireSchema(collection, version.(int64))
+			}
+		}
+	}
+	return request, nil
+}
+
+// DeclareSchema makes the member's later requests fail unless the collection is at this version.
+func (m *Member) DeclareSchema(collection string, version int64) {
+	m.schemas.Store(collection, version)
+}
+
+// Fences returns those that ctx carries for this database.
+func (m *Member) Fences(ctx context.Context) []protocol.Fence { return m.writer.Fences(ctx) }
+
+// Commit has a request committed, by whoever leads, and waits for the outcome.
+func (m *Member) Commit(ctx context.Context, request *protocol.Request) (protocol.Receipt, error) {
+	return m.router.Commit(ctx, request)
+}
+
+// Send is Commit without the wait.
+func (m *Member) Send(ctx context.Context, request *protocol.Request) *leader.Call {
+	return m.router.Send(ctx, request)
+}
+
+// Update runs change in a write transaction in this process, and commits unless it fails.
+func (m *Member) Update(ctx context.Context, change func(*adapter.Tx) error) error {
+	if m.ReadOnly() {
+		return protocol.Errorf(protocol.Invalid, "the database was opened read-only")
+	}
+	return m.writer.Update(ctx, change)
+}
+
+// SQLWriter is the part of the writer that users' own SQL needs. Its methods
+// are documented on [writer.Writer].
+type SQLWriter interface {
+	Begin(ctx context.Context, conn *adapter.Conn) (*writer.Tx, error)
+	Maintain(ctx context.Context, statement func() error) error
+	Trace() (trace writer.Trace, frames int64)
+}
+
+// SQLWriter returns the member's.
+func (m *Member) SQLWriter() SQLWriter { return m.writer }

@@ -1,0 +1,94 @@
+package sqldriver
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/member"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// Query is a user's read, on a confined connection of its own.
+type Query struct {
+	member    *member.Member
+	conn      *adapter.Conn
+	statement string
+	args      []json.RawMessage
+	// These are as of the last run.
+	columns, tables []string
+}
+
+// NewQuery checks a statement and its arguments. The query must be closed.
+func NewQuery(ctx context.Context, m *member.Member, statement string, args []any) (*Query, error) {
+	q := &Query{member: m, statement: statement}
+	encoded, err := protocol.SQLArgs(args)
+	if err == nil {
+		q.args, err = protocol.CheckSQL(statement, encoded)
+	}
+	if err == nil {
+		q.conn, err = m.ConnectSQL(ctx, true)
+	}
+	return q, err
+}
+
+var errEnough = errors.New("the caller wants no more rows")
+
+// Run passes visit each row, whose values it may keep, and returns the version at which it read.
+func (q *Query) Run(ctx context.Context, visit func(columns []string, values []driver.Value) bool) (version int64, err error) {
+	err = q.member.WhileBusy(ctx, func() error {
+		return q.conn.Snapshot(func(_ *adapter.Conn, at int64) error {
+			version = at
+			if err := q.read(ctx, visit); !errors.Is(err, errEnough) {
+				return adapter.UserError(err)
+			}
+			return nil
+		})
+	})
+	return version, err
+}
+
+func (q *Query) read(ctx context.Context, visit func(columns []string, values []driver.Value) bool) error {
+	s, args, err := q.conn.PrepareJSON(q.statement, q.args)
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if !s.ReadOnly && s.Verb != "EXPLAIN" && s.Verb != "PRAGMA" { // the authorizer lets only harmless pragmas by
+		return protocol.Coded(protocol.Invalid, protocol.CodeSQLWrites, "the statement writes, and only one that reads can be used here")
+	}
+	rows, err := s.Query(ctx, args)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	q.columns, q.tables = rows.AsStored(), s.Reads()
+	return rows.Each(func(values []driver.Value) error {
+		if !visit(q.columns, slices.Clone(values)) {
+			return errEnough
+		}
+		return nil
+	})
+}
+
+// Shape returns the result's columns and the tables that were read, as of the last run.
+func (q *Query) Shape() (columns, tables []string) { return q.columns, q.tables }
+
+// Versions returns hostd's version, and with it SQLite's data version on this
+// connection, which changes with every commit of any other.
+func (q *Query) Versions(ctx context.Context) (version, dataVersion int64, err error) {
+	err = q.member.WhileBusy(ctx, func() error {
+		return q.conn.Snapshot(func(c *adapter.Conn, at int64) (err error) {
+			version = at
+			dataVersion, err = c.DataVersion()
+			return err
+		})
+	})
+	return version, dataVersion, err
+}
+
+// Close closes the query's connection.
+func (q *Query) Close() { _ = q.conn.Close() }
