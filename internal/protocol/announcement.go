@@ -37,7 +37,9 @@ func (a *Announcement) ReadFast(in *wire.Reader) {
 	const smallestEntry = 39
 	in.Map(2)
 	a.Version = in.Int("version")
-	a.Entries = make([]Entry, in.Key("entries").List(smallestEntry))
+	if count := in.Key("entries").List(smallestEntry); count > 0 {
+		a.Entries = make([]Entry, count)
+	}
 	for i := range a.Entries {
 		in.Map(3)
 		a.Entries[i] = Entry{Version: in.Int("version"), ID: in.Text("id"), Changes: in.Text("changes")}

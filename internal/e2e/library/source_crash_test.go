@@ -1,6 +1,6 @@
 //go:build hostd_crash
 
-package hostd_test
+package library
 
 import (
 	"strconv"

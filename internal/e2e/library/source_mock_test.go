@@ -1,4 +1,4 @@
-package hostd_test
+package library
 
 import (
 	"bufio"
