@@ -55,7 +55,7 @@ func newRequest(ops []Op, options []CommitOption) (*protocol.Request, error) {
 		ops = []Op{ops[0]}
 		ops[0].IfVersion = config.ifVersion
 	}
-	request, err := protocol.NewRequest(config.id, ops)
+	request, err := adapter.NewRequest(config.id, ops)
 	if err == nil && config.ifSchema != nil {
 		for i := range ops {
 			request.RequireSchema(ops[i].Collection, *config.ifSchema)

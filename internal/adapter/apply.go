@@ -51,8 +51,7 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	if err := tx.checkEpochs(r.Epochs); err != nil {
 		return "", err
 	}
-	// An op on one row checks first and writes once, so it needs no savepoint.
-	if len(r.Ops) == 1 && r.Ops[0].Key != "" {
+	if isSingleWrite(r.Ops) {
 		return tx.applyOps(ctx, r.Ops)
 	}
 	if err := tx.do(`SAVEPOINT request`); err != nil {
@@ -73,12 +72,22 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	return results, rejection
 }
 
+// isSingleWrite reports whether ops are one statement, which SQLite undoes by itself if it fails.
+func isSingleWrite(ops []protocol.Op) bool {
+	if len(ops) != 1 || ops[0].Key == "" {
+		return false
+	}
+	spec := opSpecs[ops[0].Kind]
+	return spec != nil && spec.singleWrite
+}
+
 // applyOps returns the ops' results as a JSON list, or "" if none has any.
 func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
 	size := 0
 	for i := range ops {
-		result, err := tx.applyOp(ctx, &ops[i])
+		spec := opSpecs[ops[i].Kind]
+		result, err := tx.applyOp(ctx, spec, &ops[i])
 		if sqliteCode(err) == sqlite3.ErrConstraint {
 			err = protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
 		}
@@ -87,7 +96,7 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		if size += len(result); size > maxResults && ops[i].Kind == protocol.OpSQL {
+		if size += len(result); size > maxResults && spec.unboundedResult {
 			return "", errLongResults
 		}
 		if result != nil {
@@ -103,64 +112,41 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	return "[" + strings.Join(results, ",") + "]", nil
 }
 
-func (tx *Tx) applyOp(ctx context.Context, op *protocol.Op) (result json.RawMessage, err error) {
+func (tx *Tx) applyOp(ctx context.Context, spec *opSpec, op *protocol.Op) (result json.RawMessage, err error) {
+	if spec == nil { // the sender should have looked at our capabilities
+		return nil, protocol.Errorf(protocol.Invalid, "unknown op %.40q", op.Kind)
+	}
 	var old protocol.Row
-	if op.IfVersion != nil || op.Kind == protocol.OpInsert || op.Kind == protocol.OpPatch || op.Kind == protocol.OpIncr {
-		if old, err = tx.Row(op.Collection, op.Key); err != nil {
-			return nil, err
-		}
-		if err := checkRow(op, old); err != nil {
-			return nil, err
-		}
+	if spec.readsRow || op.IfVersion != nil {
+		old, err = tx.Row(op.Collection, op.Key)
 	}
-	if err := tx.captureOp(op); err != nil {
-		return nil, err
+	if err == nil && spec.precondition != nil {
+		err = spec.precondition(op, old)
 	}
-	value := op.Value
-	switch op.Kind {
-	case protocol.OpPut, protocol.OpInsert:
-	case protocol.OpPatch:
-		value, err = protocol.Patch(old.Value, op.Value)
-	case protocol.OpIncr:
-		value, result, err = protocol.Incr(old.Value, op.Field, op.By)
-	case protocol.OpDelete:
-		if len(op.Where) > 0 {
-			return tx.deleteWhere(op)
-		}
-		return nil, tx.DeleteRow(op.Collection, op.Key)
-	case protocol.OpTruncate:
-		return nil, tx.Truncate(op.Collection)
-	case protocol.OpMeta:
-		return nil, tx.SetMeta(op.Collection, op.Key, op.Name, op.Value)
-	case protocol.OpIndex:
-		return nil, tx.addIndex(op)
-	case protocol.OpDropIndex:
-		return nil, tx.dropIndex(op)
-	case protocol.OpSQL:
-		return tx.runSQL(ctx, op)
-	default:
-		err = protocol.Errorf(protocol.Invalid, "unknown op %.40q", op.Kind)
+	if err == nil && op.IfVersion != nil {
+		err = checkVersion(op, old)
+	}
+	if err == nil {
+		err = tx.captureOp(op)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return result, tx.PutRow(op.Collection, op.Key, value)
+	return spec.apply(ctx, tx, op, old)
 }
 
-func checkRow(op *protocol.Op, old protocol.Row) error {
+func checkVersion(op *protocol.Op, old protocol.Row) error {
 	mismatch := func(format string, versions ...any) error {
 		return protocol.Coded(protocol.Conflict, protocol.CodeVersion, "row %q in %q "+format, append([]any{op.Key, op.Collection}, versions...)...)
 	}
-	switch want := op.IfVersion; {
-	case op.Kind == protocol.OpInsert && old.Version != 0:
-		return protocol.Coded(protocol.Conflict, protocol.CodeExists, "row %q already exists in %q", op.Key, op.Collection)
-	case want == nil || *want == old.Version:
+	switch want := *op.IfVersion; {
+	case want == old.Version:
 		return nil
 	case old.Version == 0:
-		return mismatch("does not exist, but version %d was expected", *want)
-	case *want == 0:
+		return mismatch("does not exist, but version %d was expected", want)
+	case want == 0:
 		return mismatch("exists, at version %d, but was expected not to", old.Version)
 	default:
-		return mismatch("is at version %d, not %d", old.Version, *want)
+		return mismatch("is at version %d, not %d", old.Version, want)
 	}
 }

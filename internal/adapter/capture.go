@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"slices"
 	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
@@ -26,21 +25,37 @@ type capture struct {
 	blocked    bool // the scope has blocked transactions
 }
 
-var dataOps = []protocol.OpKind{
-	protocol.OpPut, protocol.OpInsert, protocol.OpPatch, protocol.OpIncr, protocol.OpDelete, protocol.OpTruncate, protocol.OpSQL,
+// treatment is what sync does with a kind of op.
+type treatment int
+
+const (
+	// refused is for sql and for any kind that is not listed: it could change a
+	// synced row without the upstream ever hearing of it.
+	refused treatment = iota
+	// replayed ops go to the outbox as a protocol.Write for each row.
+	replayed
+	// localOnly ops change what stays on this machine, so they may go with any commit.
+	localOnly
+)
+
+var treatments = map[protocol.OpKind]treatment{
+	protocol.OpPut: replayed, protocol.OpInsert: replayed, protocol.OpPatch: replayed, protocol.OpIncr: replayed,
+	protocol.OpDelete: replayed, protocol.OpTruncate: replayed,
+	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly,
 }
 
 // captureOp is called before op is applied.
 func (tx *Tx) captureOp(op *protocol.Op) error {
 	tx.capture.deleting = false
-	// Metadata and indexes stay on this machine, so they may go with any commit.
-	if !tx.syncs || !slices.Contains(dataOps, op.Kind) {
+	if !tx.syncs || treatments[op.Kind] == localOnly {
 		return nil
 	}
 	synced, err := tx.enterScope(op)
 	switch {
 	case !synced || err != nil:
 		return err
+	case treatments[op.Kind] == refused:
+		return protocol.Errorf(protocol.Invalid, "the op %q cannot be synced, and %q is bound to the scope %q", op.Kind, op.Collection, tx.capture.scope)
 	case op.Key != "":
 		w := protocol.Write{Kind: op.Kind, Collection: op.Collection, Key: op.Key, Value: op.Value, Field: op.Field}
 		if op.By != "" {

@@ -36,32 +36,41 @@ func (c *Conn) indexesOf(ctx context.Context, collection string) (indexes []quer
 	return indexes, err
 }
 
-func (tx *Tx) addIndex(op *protocol.Op) error {
+// checkIndex stores the definition in one spelling, so that equal ones hash alike.
+func checkIndex(op *protocol.Op) error {
+	index, err := op.Index()
+	if err == nil {
+		op.Value, err = protocol.Marshal(index)
+	}
+	return err
+}
+
+func applyIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
 	index, err := op.Index()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = tx.Script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))
 	if sqliteCode(err) == sqlite3.ErrConstraint {
-		return protocol.Coded(protocol.Conflict, protocol.CodeUnique,
+		return nil, protocol.Coded(protocol.Conflict, protocol.CodeUnique,
 			"%q cannot have the index %s: some of its rows are equal in those fields; order by them to see which", op.Collection, index)
 	} else if err != nil {
-		return err
+		return nil, err
 	}
-	return tx.do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
+	return nil, tx.do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
 }
 
-func (tx *Tx) dropIndex(op *protocol.Op) error {
+func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
 	index, err := op.Index()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if n, err := tx.exec(`DELETE FROM hostd_indexes WHERE id = ?`, index.ID(op.Collection)); err != nil {
-		return err
+		return nil, err
 	} else if n == 0 {
-		return protocol.Errorf(protocol.NotFound, "%q has no index %s", op.Collection, index)
+		return nil, protocol.Errorf(protocol.NotFound, "%q has no index %s", op.Collection, index)
 	}
-	return tx.Script(context.Background(), strings.Join(index.DropSQL(op.Collection), ";"))
+	return nil, tx.Script(context.Background(), strings.Join(index.DropSQL(op.Collection), ";"))
 }
 
 // uniqueConflict describes the refusal of a document by a unique index in the

@@ -45,7 +45,7 @@ func (s sender) transact(change func(*Tx) error) {
 
 func (s sender) send(from, seq, confirmed int64, firstSent time.Time) (outcome protocol.Outcome) {
 	s.t.Helper()
-	r, err := protocol.NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
+	r, err := NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
 	s.check(err)
 	r.ID, r.Sender, r.Seq, r.Confirmed = protocol.GeneratedID(from, seq), from, seq, confirmed
 	if !firstSent.IsZero() {
@@ -103,7 +103,7 @@ func TestDurabilityIsTheDatabases(t *testing.T) {
 func TestAFirstSendThatWasSettledElsewhereDoesNotApply(t *testing.T) {
 	s := newSender(t, Settings{})
 	request := func(seq int64, chosen bool) *protocol.Request {
-		r, err := protocol.NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
+		r, err := NewRequest("", []protocol.Op{{Kind: protocol.OpIncr, Collection: "c", Key: "k", Field: "n"}})
 		s.check(err)
 		r.ID, r.Sender, r.Seq, r.Chosen = protocol.GeneratedID(1, seq), 1, seq, chosen
 		return r

@@ -20,8 +20,13 @@ const maxResults = 4 << 20
 
 var errLongResults = protocol.Errorf(protocol.Invalid, "the rows that the commit returns are past the limit of 4 MiB: return less, and read the rest with a query")
 
-// runSQL is the sql op. Its result is {"changes":N}, with "rows" if the statement has columns.
-func (tx *Tx) runSQL(ctx context.Context, op *protocol.Op) (json.RawMessage, error) {
+func checkSQL(op *protocol.Op) (err error) {
+	op.Args, err = protocol.CheckSQL(op.SQL, op.Args)
+	return err
+}
+
+// applySQL returns {"changes":N}, with "rows" if the statement has columns.
+func applySQL(ctx context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
 	if sqltext.Verb(op.SQL) == "PRAGMA" {
 		return nil, protocol.Errorf(protocol.Invalid, "a PRAGMA cannot be part of a commit")
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
@@ -109,7 +110,7 @@ func (m *Member) wayFor(r *route, request *protocol.Request) way {
 	switch {
 	case r.hub != nil:
 		return way{term: r.term}
-	case r.peer != nil && request.CommittableBy(r.peer.Hub().Capabilities) && (m.config.Hook == nil || !request.HasSQL()):
+	case r.peer != nil && adapter.CommittableBy(request, r.peer.Hub().Capabilities) && (m.config.Hook == nil || !request.HasSQL()):
 		return way{hub: true, term: r.term}
 	}
 	return way{}

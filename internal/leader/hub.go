@@ -3,6 +3,7 @@ package leader
 import (
 	"fmt"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
@@ -50,7 +51,7 @@ func (a *announcement) ReadFast(in *wire.Reader) {
 
 func (m *Member) busConfig(r *route) ipcbus.Config {
 	return ipcbus.Config{
-		Self:   ipcbus.Info{ID: m.ID, Name: m.config.Name, Capabilities: protocol.Capabilities()},
+		Self:   ipcbus.Info{ID: m.ID, Name: m.config.Name, Capabilities: adapter.Capabilities()},
 		Group:  fmt.Sprintf("%s-%x", m.File.Identity(), m.File.Inode()),
 		Handle: func(message ipcbus.Message) { m.handle(r, message) },
 	}

@@ -12,7 +12,7 @@ func (r *Request) AppendFast(w wire.Writer) (wire.Writer, bool) {
 		Int("confirmed", r.Confirmed).Int("deadline", r.Deadline).Key("ops").List(len(r.Ops))
 	for i := range r.Ops {
 		op := &r.Ops[i]
-		if op.Collection == "" || op.Key == "" || len(op.Value) == 0 || len(op.present(make([]string, 0, 8))) != 3 {
+		if op.Collection == "" || op.Key == "" || len(op.Value) == 0 || len(AppendFieldNames(make([]string, 0, 8), op)) != 3 {
 			return nil, false
 		}
 		w = w.Map(4).Text("op", string(op.Kind)).Text("c", op.Collection).Text("k", op.Key).Bytes("v", op.Value)

@@ -190,6 +190,14 @@ func Incr(doc []byte, name string, by json.Number) (next, sum json.RawMessage, e
 	return next, all[i].value, err
 }
 
+// CheckIncrement validates the number that Incr is to add.
+func CheckIncrement(by json.Number) error {
+	if _, ok := decimal(string(by)); !ok || !jsontext.Value(by).IsValid() {
+		return Errorf(Invalid, "incr needs a number within int64 to add, not %.40s", by)
+	}
+	return nil
+}
+
 // maxDigits bounds the digits and the exponent of a number in exact arithmetic.
 const maxDigits = 400
 

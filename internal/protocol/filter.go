@@ -8,9 +8,6 @@ import (
 	"github.com/hostd/hostd/internal/adapter/query"
 )
 
-// capabilityWhere is that of deleting by filter.
-const capabilityWhere = "where"
-
 // Filter returns the filter of a delete: a tree, or text with Args for its question marks.
 func (o *Op) Filter() (filter query.Expr, err error) {
 	var text string
@@ -37,22 +34,6 @@ func Values(args []json.RawMessage) []any {
 	return values
 }
 
-// checkDelete stores a filter as its tree, so that both forms hash alike.
-func (o *Op) checkDelete() error {
-	if (o.Key == "") == (len(o.Where) == 0) || o.Key != "" && len(o.Args) > 0 {
-		return Errorf(Invalid, "delete needs either a key that is not empty, or a filter in where")
-	}
-	if o.Key != "" {
-		return nil
-	}
-	filter, err := o.Filter()
-	if err == nil {
-		o.Args = nil
-		o.Where, err = filter.MarshalJSON()
-	}
-	return err
-}
-
 // Index returns the index that an index or dropIndex op describes.
 func (o *Op) Index() (index query.Index, err error) {
 	if err = DecodeStrict(o.Value, &index); err == nil {
@@ -62,12 +43,4 @@ func (o *Op) Index() (index query.Index, err error) {
 		return index, Errorf(Invalid, "bad index: %w", err)
 	}
 	return index, nil
-}
-
-func (o *Op) checkIndex() error {
-	index, err := o.Index()
-	if err == nil {
-		o.Value, err = Marshal(index)
-	}
-	return err
 }

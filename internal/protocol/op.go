@@ -1,9 +1,7 @@
 package protocol
 
 import (
-	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -14,7 +12,7 @@ import (
 // OpKind names what an op does, and what a change did.
 type OpKind string
 
-// The kinds of op.
+// The kinds of op. What each takes and does is in the adapter's table of ops.
 const (
 	OpPut      OpKind = "put"
 	OpInsert   OpKind = "insert"
@@ -30,7 +28,8 @@ const (
 	OpDropIndex OpKind = "dropIndex"
 )
 
-// Op is one step of a commit.
+// Op is one step of a commit. Programs can call its methods through the root's
+// alias, so what only hostd needs of it is a function.
 type Op struct {
 	Kind       OpKind            `json:"op" msgpack:"op"`
 	Collection string            `json:"collection,omitempty" msgpack:"c,omitempty"`
@@ -58,6 +57,9 @@ func WithError(op Op, err error) Op {
 	op.err = err
 	return op
 }
+
+// BuildError returns the error that WithValue or WithError left in an op.
+func BuildError(op *Op) error { return op.err }
 
 // Key is a row's key in JSON: a string, or an integer that stands for its
 // decimal text.
@@ -92,25 +94,8 @@ func (o *Op) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// opShape lists the fields that a kind of op needs, and the others it may have.
-type opShape struct{ needs, may []string }
-
-var shapes = map[OpKind]opShape{
-	OpPut:      {[]string{"collection", "key", "value"}, []string{"ifVersion"}},
-	OpInsert:   {[]string{"collection", "key", "value"}, []string{"ifVersion"}},
-	OpPatch:    {[]string{"collection", "key", "value"}, []string{"ifVersion"}},
-	OpIncr:     {[]string{"collection", "key", "field"}, []string{"by", "ifVersion"}},
-	OpDelete:   {[]string{"collection"}, []string{"key", "where", "args", "ifVersion"}},
-	OpTruncate: {[]string{"collection"}, nil},
-	OpMeta:     {[]string{"collection", "value"}, []string{"key", "name", "ifVersion"}},
-	OpSQL:      {[]string{"sql"}, []string{"args"}},
-
-	OpIndex:     {[]string{"collection", "value"}, nil},
-	OpDropIndex: {[]string{"collection", "value"}, nil},
-}
-
-// present appends the names of the fields that are set.
-func (o *Op) present(names []string) []string {
+// AppendFieldNames appends the JSON names of the fields that are set, besides the kind.
+func AppendFieldNames(names []string, o *Op) []string {
 	for _, f := range [...]struct {
 		name string
 		set  bool
@@ -131,72 +116,6 @@ func (o *Op) present(names []string) []string {
 		}
 	}
 	return names
-}
-
-func (o *Op) checkShape() error {
-	shape, ok := shapes[o.Kind]
-	if !ok {
-		return Errorf(Invalid, "unknown op %.40q: use one of %s", o.Kind, strings.Join(opKinds(), ", "))
-	}
-	given := o.present(make([]string, 0, 8))
-	for _, name := range shape.needs {
-		if !slices.Contains(given, name) {
-			return Errorf(Invalid, "%s needs a %s that is not empty", o.Kind, name)
-		}
-	}
-	for _, name := range given {
-		if !slices.Contains(shape.needs, name) && !slices.Contains(shape.may, name) {
-			return Errorf(Invalid, "%s takes no %s", o.Kind, name)
-		}
-	}
-	return nil
-}
-
-// check validates the op and brings it into the form that is stored, without
-// changing memory that it shares with the caller.
-func (o *Op) check() (err error) {
-	if err := cmp.Or(o.err, o.checkShape()); err != nil {
-		return err
-	}
-	if o.Collection != "" {
-		err = CheckCollection(o.Collection)
-	}
-	if o.Key != "" {
-		err = cmp.Or(err, CheckKey(o.Key))
-	}
-	if err != nil {
-		return err
-	}
-	if o.IfVersion != nil {
-		if *o.IfVersion < 0 || o.Key == "" {
-			return Errorf(Invalid, "ifVersion needs a key and a version of 0 or more")
-		}
-		o.IfVersion = new(*o.IfVersion)
-	}
-	switch o.Kind {
-	case OpPut, OpInsert, OpPatch:
-		o.Value, err = CheckDocument(o.Value)
-	case OpIncr:
-		o.By = cmp.Or(o.By, "1")
-		if _, ok := decimal(string(o.By)); !ok || !jsontext.Value(o.By).IsValid() {
-			return Errorf(Invalid, "incr needs a number within int64 to add, not %.40s", o.By)
-		}
-		err = CheckText("field name", o.Field, MaxKey)
-	case OpMeta:
-		if (o.Key == "") == (o.Name == "") {
-			return Errorf(Invalid, "meta needs either a key, for a row, or a name, for the collection")
-		}
-		if o.Value, err = CheckValue(o.Value); err == nil && o.Name != "" {
-			err = CheckText("metadata name", o.Name, MaxKey)
-		}
-	case OpDelete:
-		err = o.checkDelete()
-	case OpIndex, OpDropIndex:
-		err = o.checkIndex()
-	case OpSQL:
-		o.Args, err = CheckSQL(o.SQL, o.Args)
-	}
-	return err
 }
 
 // CheckKey validates a row's key.

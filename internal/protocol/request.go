@@ -50,31 +50,6 @@ type Fence struct {
 // opOverhead is what an op counts towards MaxCommit besides its text.
 const opOverhead = 64
 
-// NewRequest validates a commit. The request shares no memory with ops.
-// An empty id is generated when the request is sent.
-func NewRequest(id string, ops []Op) (*Request, error) {
-	if len(ops) == 0 {
-		return nil, Errorf(Invalid, "a commit needs at least one op")
-	}
-	r := &Request{ID: id, Chosen: id != "", Ops: slices.Clone(ops)}
-	if r.Chosen {
-		if err := CheckText("id", id, MaxName); err != nil {
-			return nil, err
-		}
-	}
-	size := 0
-	for i := range r.Ops {
-		if err := r.Ops[i].check(); err != nil {
-			return nil, InOp(i, len(ops), err)
-		}
-		if size += r.Ops[i].size(); size > MaxCommit {
-			return nil, Errorf(Invalid, "the commit is past the limit of 64 MiB at op %d: split it", i+1)
-		}
-	}
-	r.Hash = Hash(r.Ops)
-	return r, nil
-}
-
 // InOp says which of a commit's ops an error came from, if there are several.
 func InOp(index, count int, err error) error {
 	if count == 1 {
@@ -83,7 +58,8 @@ func InOp(index, count int, err error) error {
 	return AsError(fmt.Errorf("op %d: %w", index+1, err))
 }
 
-func (o *Op) size() int {
+// OpSize is what an op counts towards MaxCommit.
+func OpSize(o *Op) int {
 	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL)
 	for _, arg := range o.Args {
 		size += opOverhead + len(arg)
@@ -95,16 +71,10 @@ func (o *Op) size() int {
 func (r *Request) Size() int {
 	size := 0
 	for i := range r.Ops {
-		size += r.Ops[i].size()
+		size += OpSize(&r.Ops[i])
 	}
 	return size
 }
-
-// capabilitySchema is that of checking Request.Schemas.
-const capabilitySchema = "schema"
-
-// capabilityEpoch is that of checking Request.Epochs.
-const capabilityEpoch = "epoch"
 
 // RequireSchema adds to Schemas. An op on no collection has no version to require.
 func (r *Request) RequireSchema(collection string, version int64) {
@@ -196,32 +166,4 @@ func LooksGenerated(id string) bool {
 	}
 	_, err := hex.DecodeString(id[:16] + id[17:])
 	return err == nil
-}
-
-func opKinds() []string {
-	var kinds []string
-	for kind := range shapes {
-		kinds = append(kinds, string(kind))
-	}
-	slices.Sort(kinds)
-	return kinds
-}
-
-// Capabilities lists what this build can commit for others.
-func Capabilities() []string {
-	return append(opKinds(), capabilityWhere, capabilitySchema, capabilityEpoch)
-}
-
-// CommittableBy reports whether a leader with these capabilities understands
-// all of the request.
-func (r *Request) CommittableBy(capabilities []string) bool {
-	for i := range r.Ops {
-		if !slices.Contains(capabilities, string(r.Ops[i].Kind)) || len(r.Ops[i].Where) > 0 && !slices.Contains(capabilities, capabilityWhere) {
-			return false
-		}
-	}
-	if len(r.Epochs) > 0 && !slices.Contains(capabilities, capabilityEpoch) {
-		return false
-	}
-	return len(r.Schemas) == 0 || slices.Contains(capabilities, capabilitySchema)
 }

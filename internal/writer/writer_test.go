@@ -45,7 +45,7 @@ func openRig(t *testing.T, path string) *rig {
 }
 
 func (r *rig) job(ops ...protocol.Op) Job {
-	request, err := protocol.NewRequest("", ops)
+	request, err := adapter.NewRequest("", ops)
 	check(r.t, err)
 	r.seq++
 	request.ID, request.Sender, request.Seq = protocol.GeneratedID(1, r.seq), 1, r.seq

@@ -1,0 +1,81 @@
+package adapter
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// NewRequest validates a commit. The request shares no memory with ops.
+// An empty id is generated when the request is sent.
+func NewRequest(id string, ops []protocol.Op) (*protocol.Request, error) {
+	if len(ops) == 0 {
+		return nil, protocol.Errorf(protocol.Invalid, "a commit needs at least one op")
+	}
+	r := &protocol.Request{ID: id, Chosen: id != "", Ops: slices.Clone(ops)}
+	if r.Chosen {
+		if err := protocol.CheckText("id", id, protocol.MaxName); err != nil {
+			return nil, err
+		}
+	}
+	size := 0
+	for i := range r.Ops {
+		if err := checkOp(&r.Ops[i]); err != nil {
+			return nil, protocol.InOp(i, len(ops), err)
+		}
+		if size += protocol.OpSize(&r.Ops[i]); size > protocol.MaxCommit {
+			return nil, protocol.Errorf(protocol.Invalid, "the commit is past the limit of 64 MiB at op %d: split it", i+1)
+		}
+	}
+	r.Hash = protocol.Hash(r.Ops)
+	return r, nil
+}
+
+// checkOp validates an op and brings it into the form that is stored, without
+// changing memory that it shares with the caller.
+func checkOp(op *protocol.Op) error {
+	if err := protocol.BuildError(op); err != nil {
+		return err
+	}
+	spec := opSpecs[op.Kind]
+	if spec == nil {
+		return protocol.Errorf(protocol.Invalid, "unknown op %.40q: use one of %s", op.Kind, strings.Join(opKinds(), ", "))
+	}
+	err := spec.checkFields(op)
+	if op.Collection != "" {
+		err = cmp.Or(err, protocol.CheckCollection(op.Collection))
+	}
+	if op.Key != "" {
+		err = cmp.Or(err, protocol.CheckKey(op.Key))
+	}
+	if err != nil {
+		return err
+	}
+	if op.IfVersion != nil {
+		if *op.IfVersion < 0 || op.Key == "" {
+			return protocol.Errorf(protocol.Invalid, "ifVersion needs a key and a version of 0 or more")
+		}
+		op.IfVersion = new(*op.IfVersion)
+	}
+	if spec.check == nil {
+		return nil
+	}
+	return spec.check(op)
+}
+
+func (spec *opSpec) checkFields(op *protocol.Op) error {
+	given := protocol.AppendFieldNames(make([]string, 0, 8), op)
+	for _, name := range spec.needs {
+		if !slices.Contains(given, name) {
+			return protocol.Errorf(protocol.Invalid, "%s needs a %s that is not empty", op.Kind, name)
+		}
+	}
+	for _, name := range given {
+		if !slices.Contains(spec.needs, name) && !slices.Contains(spec.may, name) {
+			return protocol.Errorf(protocol.Invalid, "%s takes no %s", op.Kind, name)
+		}
+	}
+	return nil
+}
