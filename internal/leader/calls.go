@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
@@ -110,7 +111,7 @@ func (r *Router) destination(route *Route, request *protocol.Request) inflight.D
 	switch {
 	case route.hub != nil:
 		return inflight.Destination{Term: route.term}
-	case route.peer != nil && request.CommittableBy(route.peer.Hub().Capabilities) && (!r.config.OwnSQL || !request.HasSQL()):
+	case route.peer != nil && adapter.CommittableBy(request, route.peer.Hub().Capabilities) && (!r.config.OwnSQL || !request.HasSQL()):
 		return inflight.Destination{Hub: true, Term: route.term}
 	}
 	return inflight.Destination{}

@@ -3,6 +3,7 @@ package leader
 import (
 	"fmt"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
@@ -23,7 +24,7 @@ const (
 
 func (r *Router) busConfig(route *Route) ipcbus.Config {
 	return ipcbus.Config{
-		Self:   ipcbus.Info{ID: r.config.ID, Name: r.config.Name, Capabilities: protocol.Capabilities()},
+		Self:   ipcbus.Info{ID: r.config.ID, Name: r.config.Name, Capabilities: adapter.Capabilities()},
 		Group:  fmt.Sprintf("%s-%x", r.file.Identity(), r.file.Inode()),
 		Handle: func(message ipcbus.Message) { r.receive(route, message) },
 	}

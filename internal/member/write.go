@@ -24,7 +24,7 @@ func NewRequest(ops []protocol.Op, options CommitOptions) (*protocol.Request, er
 		ops = []protocol.Op{ops[0]}
 		ops[0].IfVersion = options.IfVersion
 	}
-	request, err := protocol.NewRequest(options.ID, ops)
+	request, err := adapter.NewRequest(options.ID, ops)
 	if err == nil && options.IfSchema != nil {
 		for i := range ops {
 			request.RequireSchema(ops[i].Collection, *options.IfSchema)

@@ -30,7 +30,7 @@ func TestADeadlineCenturiesAwayHasNotPassed(t *testing.T) {
 	eachMode(t, func(t *testing.T, _ *hostdtest.Group, db *hostd.DB) {
 		ctx, cancel := context.WithTimeout(t.Context(), math.MaxInt64)
 		defer cancel()
-		must(db.Commit(ctx, []hostd.Op{hostd.SQL(`CREATE TABLE notes(body)`), hostd.Put("todos", "a", Todo{})}))(t)
+		must(db.Commit(ctx, []hostd.Op{hostd.SQL(`CREATE TABLE notes(body)`), hostd.Put("todos", "a", struct{ Title string }{})}))(t)
 	})
 }
 
