@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 )
 
 // term is a filter in its JSON form.

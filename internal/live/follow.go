@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/tail"

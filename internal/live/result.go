@@ -11,7 +11,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/source/demand"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/source/demand"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/hostdtest"
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 )
 
 func keysOf[T any](rows []hostd.Row[T]) string {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 )
 
 func ExampleParse() {

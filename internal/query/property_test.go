@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hostd/hostd/internal/adapter/query"
+	"github.com/hostd/hostd/internal/query"
 )
 
 func TestIndexesServeEqualityRangeAndOrderWithoutSorting(t *testing.T) {
