@@ -5,19 +5,15 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/leader"
 )
 
-// Receipt is the stored outcome of a commit. Its fields are:
-//
-//	ID        the commit's id
-//	Version   the version that it took
-//	Duplicate whether an earlier call had committed it under this id
-//	Results   one JSON value an op, if any op returns something
-type Receipt = protocol.Receipt
+// Receipt is the stored outcome of a commit. See [model.Receipt] for its fields.
+type Receipt = model.Receipt
 
 // CommitOption changes one commit.
 type CommitOption func(*commitConfig)
@@ -93,10 +89,10 @@ func (db *DB) Receipt(ctx context.Context, id string) (Receipt, error) {
 // Op is one step of a commit. Build one with the functions below, or decode it
 // from JSON such as {"op":"put","collection":"todos","key":"a","value":{}}.
 // To guard an op on one row, set its IfVersion field: op.IfVersion = new(row.Version).
-type Op = protocol.Op
+type Op = model.Op
 
 // OpKind is the type of Op.Kind and Change.Op.
-type OpKind = protocol.OpKind
+type OpKind = model.OpKind
 
 // The kinds of op. A change is OpPut, OpDelete, OpTruncate, OpMeta or OpSQL.
 const (

@@ -1,14 +1,12 @@
 package hostd
 
-import "github.com/hostd/hostd/internal/protocol"
+import (
+	"github.com/hostd/hostd/adapter/model"
+	"github.com/hostd/hostd/internal/protocol"
+)
 
-// Error is every error that hostd returns. Its fields are:
-//
-//	Kind    "failed", "invalid", "not_found", "conflict", "timeout" or "unknown_outcome"
-//	Code    a finer cause, such as "version" or "fenced"; often empty
-//	Message the cause and, where there is one, the remedy
-//	ID      the commit's id, when the outcome is unknown
-type Error = protocol.Error
+// Error is every error that hostd returns. See [model.Error] for its fields.
+type Error = model.Error
 
 // The kinds of error, for errors.Is. All but ErrUnknownOutcome mean that
 // nothing was written.

@@ -26,7 +26,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 	}
-	layers := []string{".", "./internal/leader", "./internal/writer", "./internal/adapter", "./internal/protocol", "./internal/query"}
+	layers := []string{".", "./leader", "./internal/writer", "./internal/adapter", "./internal/protocol", "./internal/query"}
 	for i, layer := range layers {
 		forbid(layer, layers[:i]...)
 	}

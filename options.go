@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/replica"
+	"github.com/hostd/hostd/leader"
 )
 
 // Option changes how Open opens a database.

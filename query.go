@@ -7,10 +7,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 )
 
 // Query selects rows of a collection. The zero Query is every row, by key.
@@ -166,10 +167,10 @@ func DeleteWhere(collection, where string, args ...any) Op {
 	op := Op{Kind: OpDelete, Collection: collection}
 	filter, err := query.Parse(where, args...)
 	if err != nil {
-		return protocol.WithError(op, protocol.Errorf(protocol.Invalid, "%w", err))
+		return model.WithError(op, protocol.Errorf(protocol.Invalid, "%w", err))
 	}
 	op.Where, err = filter.MarshalJSON()
-	return protocol.WithError(op, err)
+	return model.WithError(op, err)
 }
 
 // DeleteWhere commits the op [DeleteWhere], and returns how many rows it removed.
@@ -211,7 +212,7 @@ func (x Index) op(kind OpKind, collection string) Op {
 	op := Op{Kind: kind, Collection: collection}
 	q, err := Query{Where: x.Where, OrderBy: x.Fields}.compile()
 	if err != nil {
-		return protocol.WithError(op, err)
+		return model.WithError(op, err)
 	}
 	return protocol.WithValue(op, query.Index{Fields: q.OrderBy, Where: q.Where, Unique: x.Unique})
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/hostd/hostd/internal/query"
+	"github.com/hostd/hostd/adapter/query"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/source"
 )

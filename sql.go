@@ -8,6 +8,7 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/schema"
@@ -26,7 +27,7 @@ func WithSQLHook(hook func(*sqlite3.SQLiteConn) error) Option {
 // "rows" for RETURNING.
 func SQL(statement string, args ...any) Op {
 	encoded, err := protocol.SQLArgs(args)
-	return protocol.WithError(Op{Kind: OpSQL, SQL: statement, Args: encoded}, err)
+	return model.WithError(Op{Kind: OpSQL, SQL: statement, Args: encoded}, err)
 }
 
 // SQL returns the member's pool of go-sqlite3 connections, with foreign keys on.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/hostd/hostd/internal/doctor"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/source"
+	"github.com/hostd/hostd/leader"
 )
 
 // Mode is how a member's commits reach the file.

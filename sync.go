@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
@@ -16,9 +17,9 @@ const DefaultScope = replica.DefaultScope
 // makes one; other programs cannot implement it.
 type Upstream = protocol.Upstream
 
-// SyncLimit bounds a number of transactions and their size. Its fields are Count
-// and Bytes; one that is zero takes its default.
-type SyncLimit = protocol.Limit
+// SyncLimit bounds a number of transactions and their size. Of Count and Bytes,
+// one that is zero takes its default.
+type SyncLimit = model.Limit
 
 // SyncConfig says what to sync, and with what.
 type SyncConfig struct {
@@ -67,22 +68,11 @@ func (db *DB) Unbind(ctx context.Context, scope string) error {
 	return db.syncs.Unbind(ctx, scope)
 }
 
-// SyncStatus is how one scope stands; every member reads the same. Its fields are:
-//
-//	Scope, Collections, Upstream  the binding; Upstream has no password
-//	State                         one of the states below
-//	Cursor, Head                  how far the upstream's log is applied, and how far it is known to reach
-//	Writable                      whether the upstream takes writes
-//	Complete                      whether the scope has been loaded whole, with nothing kept aside
-//	Pending, Blocked              transactions in the outbox
-//	KeptAside                     rows of the upstream that are not shown
-//	Loaded, Total                 rows so far and in all, during a snapshot
-//	LastError                     the last trouble, until the scope is in step again
-//	LastSent, LastReceived        zero until it has happened
-type SyncStatus = protocol.SyncStatus
+// SyncStatus is how one scope stands; every member reads the same. See [model.SyncStatus] for its fields.
+type SyncStatus = model.SyncStatus
 
 // SyncState is the type of SyncStatus.State.
-type SyncState = protocol.SyncState
+type SyncState = model.SyncState
 
 // The states of a scope.
 const (
@@ -118,19 +108,12 @@ func (db *DB) SyncNow(ctx context.Context, scope string) error {
 	return db.syncs.Now(ctx, scope)
 }
 
-// OutboxEntry is a transaction in the outbox. Its fields are:
-//
-//	Scope
-//	ID, Version  those of its commit; version 0 is a row from before the binding
-//	Created
-//	State        "pending" or "blocked"
-//	Err          why it is blocked
-//	Ops          what goes upstream, each with Kind, Collection, Key, Value, Field and By
-type OutboxEntry = protocol.OutboxEntry
+// OutboxEntry is a transaction in the outbox. See [model.OutboxEntry] for its fields.
+type OutboxEntry = model.OutboxEntry
 
 // KeptAside is a row of the upstream that this database does not show. Its
 // fields are Scope, Collection, Key, Reason, and Text, the document as it came.
-type KeptAside = protocol.KeptAside
+type KeptAside = model.KeptAside
 
 // Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
 func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[OutboxEntry, error] {

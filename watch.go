@@ -5,28 +5,18 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
 )
 
-// Commit is what a watcher hears. Its fields are:
-//
-//	Version the commit's version
-//	ID      its id
-//	Changes its effects, in order
-//	Reset   set instead of the last two when the commits up to Version cannot
-//	        be had: read afresh what you keep, and go on
-type Commit = protocol.Commit
+// Commit is what a watcher hears. See [model.Commit] for its fields.
+type Commit = model.Commit
 
-// Change is one effect of a commit. Its fields are:
-//
-//	Op         OpPut, OpDelete, OpTruncate, OpMeta or OpSQL
-//	Collection and Key, or for a collection's metadata Name
-//	Value      the whole new document, or the metadata
-//	Tables     the tables that SQL wrote
-type Change = protocol.Change
+// Change is one effect of a commit. See [model.Change] for its fields.
+type Change = model.Change
 
 // WatchOption narrows Watch or Changes.
 type WatchOption func(*watchConfig)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hostd/hostd/adapter/postgres"
 	"github.com/hostd/hostd/internal/dev/pgtest"
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -113,7 +114,7 @@ func TestMachinesThatRaceShareOneSchemaAndApplyEachTransactionOnce(t *testing.T)
 func TestARejectionStopsOnlyWhatBuildsOnItAndIsFinal(t *testing.T) {
 	session := connect(t, pgtest.Parallel(t).URL())
 	guarded := write(protocol.OpPut, "a", `{}`)
-	guarded.If = protocol.Fingerprint([]byte(`{"y":2,"x":1}`))
+	guarded.If = jsondoc.Fingerprint([]byte(`{"y":2,"x":1}`))
 	insert := transaction("insert", write(protocol.OpPut, "b", `{}`), write(protocol.OpInsert, "a", `{}`))
 	same(t, submit(t, session,
 		transaction("first", write(protocol.OpPut, "a", `{"x":1,"y":2}`)),

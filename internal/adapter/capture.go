@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"time"
 
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -127,7 +128,7 @@ func (tx *Tx) captureWrite(w protocol.Write, guarded bool) error {
 		return err
 	}
 	if guarded {
-		w.If = protocol.Fingerprint(row.Value)
+		w.If = jsondoc.Fingerprint(row.Value)
 	}
 	if _, seen := c.before[w.Row()]; !seen {
 		c.before[w.Row()] = row.Value

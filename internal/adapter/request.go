@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -36,7 +37,7 @@ func NewRequest(id string, ops []protocol.Op) (*protocol.Request, error) {
 // checkOp validates an op and brings it into the form that is stored, without
 // changing memory that it shares with the caller.
 func checkOp(op *protocol.Op) error {
-	if err := protocol.BuildError(op); err != nil {
+	if err := model.BuildError(op); err != nil {
 		return err
 	}
 	spec := opSpecs[op.Kind]

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader"
 	"github.com/hostd/hostd/lockmgr"
 )
 

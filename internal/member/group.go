@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader"
 )
 
 // Bus is how a member talks with the others. Its methods are documented on [leader.Router].

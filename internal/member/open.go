@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/leader"
 )
 
 // Config sets up a member. Its zero value is a candidate for leader, with the defaults.

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/leader"
 )
 
 // CommitOptions are what a caller adds to the ops of one commit.

@@ -4,17 +4,9 @@ import (
 	"encoding/json"
 
 	jsonv2 "github.com/go-json-experiment/json"
-)
 
-// Receipt is the stored outcome of a commit.
-type Receipt struct {
-	ID      string `json:"id"`
-	Version int64  `json:"version"`
-	// Duplicate says that an earlier call committed under this id.
-	Duplicate bool `json:"duplicate"`
-	// Results has one value an op, null for most, if any op returns something.
-	Results []json.RawMessage `json:"results,omitempty"`
-}
+	"github.com/hostd/hostd/internal/jsondoc"
+)
 
 // Outcome is the writer's answer to a request: a version, or an error.
 type Outcome struct {
@@ -40,17 +32,6 @@ func (o Outcome) Receipt(id string) (Receipt, error) {
 	return receipt, nil
 }
 
-// Change is one effect of a commit. Op is put, with the whole new document,
-// delete, truncate, meta, or sql, with the tables written.
-type Change struct {
-	Collection string          `json:"collection,omitempty"`
-	Key        string          `json:"key,omitempty"`
-	Name       string          `json:"name,omitempty"`
-	Op         OpKind          `json:"op"`
-	Value      json.RawMessage `json:"value,omitempty"`
-	Tables     []string        `json:"tables,omitempty"`
-}
-
 // AppendChange appends c as JSON. Its value is copied, not parsed.
 func AppendChange(dst []byte, c Change) []byte {
 	dst = append(dst, '{')
@@ -58,17 +39,17 @@ func AppendChange(dst []byte, c Change) []byte {
 		{`"collection":`, c.Collection}, {`"key":`, c.Key}, {`"name":`, c.Name},
 	} {
 		if f.text != "" {
-			dst = append(AppendString(append(dst, f.label...), f.text), ',')
+			dst = append(jsondoc.AppendString(append(dst, f.label...), f.text), ',')
 		}
 	}
-	dst = AppendString(append(dst, `"op":`...), string(c.Op))
+	dst = jsondoc.AppendString(append(dst, `"op":`...), string(c.Op))
 	if c.Value != nil {
 		dst = append(append(dst, `,"value":`...), c.Value...)
 	}
 	if len(c.Tables) > 0 {
 		dst = append(dst, `,"tables":[`...)
 		for _, table := range c.Tables {
-			dst = append(AppendString(dst, table), ',')
+			dst = append(jsondoc.AppendString(dst, table), ',')
 		}
 		dst[len(dst)-1] = ']'
 	}
@@ -81,15 +62,6 @@ type Entry struct {
 	ID      string `msgpack:"id"`
 	// Changes is a JSON list of Change.
 	Changes string `msgpack:"changes"`
-}
-
-// Commit is what a watcher hears: a commit or, with Reset, word that the
-// commits up to Version cannot be had and all must be read afresh.
-type Commit struct {
-	Reset   bool     `json:"reset,omitzero"`
-	Version int64    `json:"version"`
-	ID      string   `json:"id,omitzero"`
-	Changes []Change `json:"changes,omitzero"`
 }
 
 // Commit decodes the entry.

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/hostd/hostd/internal/jsondoc"
 )
 
 // MaxSQL is the length limit of one statement.
@@ -97,10 +99,10 @@ func AppendSQLValue(dst []byte, value driver.Value) []byte {
 	case float64:
 		return appendReal(dst, v)
 	case time.Time:
-		return AppendString(dst, v.Format(sqlTime))
+		return jsondoc.AppendString(dst, v.Format(sqlTime))
 	case string:
 		if utf8.ValidString(v) {
-			return AppendString(dst, v)
+			return jsondoc.AppendString(dst, v)
 		}
 		return AppendSQLValue(dst, []byte(v))
 	case []byte:
@@ -135,7 +137,7 @@ func AppendSQLRow(dst []byte, columns []string, values []driver.Value) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = AppendSQLValue(append(AppendString(dst, name), ':'), values[i])
+		dst = AppendSQLValue(append(jsondoc.AppendString(dst, name), ':'), values[i])
 	}
 	return append(dst, '}')
 }

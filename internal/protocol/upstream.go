@@ -4,10 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
-	"encoding/json"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Codes of sync.
@@ -53,12 +49,6 @@ type Link interface {
 	Close()
 }
 
-// Limit bounds a number of transactions and their size.
-type Limit struct {
-	Count int
-	Bytes int64
-}
-
 // Position is a point in a scope's log, with the state hash of the rows there.
 type Position struct {
 	Seq  int64
@@ -86,9 +76,6 @@ type Logged struct {
 	Request []byte
 	Rows    []RowState
 }
-
-// RowID names a row.
-type RowID struct{ Collection, Key string }
 
 // RowState is a row's bytes as the upstream stores them; nil if it is absent.
 type RowState struct {
@@ -120,63 +107,4 @@ type Verdict struct {
 	Request []byte
 	Seq     int64
 	Err     *Error
-}
-
-// Write is an op on one row, in the form that is replayed upstream.
-type Write struct {
-	Kind       OpKind          `json:"op"`
-	Collection string          `json:"collection"`
-	Key        string          `json:"key"`
-	Value      json.RawMessage `json:"value,omitzero"`
-	Field      string          `json:"field,omitzero"`
-	By         json.RawMessage `json:"by,omitzero"`
-	// If is the Fingerprint that the row must have.
-	If string `json:"if,omitzero"`
-	// Adopt lets an insert find its own value: two machines may start with the same row.
-	Adopt bool `json:"adopt,omitzero"`
-}
-
-// Row names the row that w changes.
-func (w *Write) Row() RowID { return RowID{w.Collection, w.Key} }
-
-// Fingerprint stands for a row's value, whatever the order of its fields.
-// Versions cannot do that job upstream: each machine counts its own.
-func Fingerprint(value []byte) string {
-	if value == nil {
-		return "absent"
-	}
-	sorted, _ := jsontext.AppendFormat(nil, value, jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true)) // on an error, the bytes as they are
-	sum := sha256.Sum256(sorted)
-	return hex.EncodeToString(sum[:16])
-}
-
-// Check reports whether w's precondition fails on a row that holds current.
-func (w *Write) Check(current []byte) error {
-	if w.If != "" && w.If != Fingerprint(current) {
-		return Coded(Conflict, CodeVersion, "row %q of %q has changed upstream since it was read", w.Key, w.Collection)
-	}
-	if w.Kind == OpInsert && current != nil && (!w.Adopt || Fingerprint(current) != Fingerprint(w.Value)) {
-		return Coded(Conflict, CodeExists, "row %q of %q already exists upstream", w.Key, w.Collection)
-	}
-	return nil
-}
-
-// Apply returns what w makes of a row that holds current, precondition aside.
-func (w *Write) Apply(current []byte) ([]byte, error) {
-	switch w.Kind {
-	case OpPut, OpInsert:
-		if w.Adopt && Fingerprint(current) == Fingerprint(w.Value) {
-			return current, nil
-		}
-		return w.Value, nil
-	case OpPatch:
-		return Patch(current, w.Value)
-	case OpIncr:
-		next, _, err := Incr(current, w.Field, json.Number(w.By))
-		return next, err
-	case OpDelete:
-		return nil, nil
-	default:
-		return nil, Coded(Failed, CodeUnsupported, "this build cannot replay the op %q: upgrade hostd", w.Kind)
-	}
 }

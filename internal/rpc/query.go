@@ -7,7 +7,7 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/wait"
 )
 
@@ -40,7 +40,7 @@ type queryParams struct {
 }
 
 func (p queryParams) query() hostd.Query {
-	return hostd.Query{Where: string(p.Where), Args: protocol.Values(p.Args), OrderBy: string(p.OrderBy), Limit: p.Limit, Offset: p.Offset, After: p.After}
+	return hostd.Query{Where: string(p.Where), Args: jsondoc.Values(p.Args), OrderBy: string(p.OrderBy), Limit: p.Limit, Offset: p.Offset, After: p.After}
 }
 
 func handleQuery(ctx context.Context, s *server, params queryParams) (hostd.Page[json.RawMessage], error) {
@@ -48,7 +48,7 @@ func handleQuery(ctx context.Context, s *server, params queryParams) (hostd.Page
 }
 
 func handleCount(ctx context.Context, s *server, params filterParams) (int64, error) {
-	return rawRows(s.db, params.Collection).Count(ctx, string(params.Where), protocol.Values(params.Args)...)
+	return rawRows(s.db, params.Collection).Count(ctx, string(params.Where), jsondoc.Values(params.Args)...)
 }
 
 func handleExplain(ctx context.Context, s *server, params queryParams) (hostd.Plan, error) {
@@ -66,7 +66,7 @@ func handleWait(c *call, params waitParams) {
 	s.order.afterWrites(func() {
 		ctx, cancel := params.context(s)
 		defer cancel()
-		c.reply(rawRows(s.db, params.Collection).Wait(ctx, string(params.Where), protocol.Values(params.Args)...))
+		c.reply(rawRows(s.db, params.Collection).Wait(ctx, string(params.Where), jsondoc.Values(params.Args)...))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -74,7 +75,7 @@ func handleFeed(_ context.Context, s *server, params feedParams) (any, error) {
 	if params.Ops != nil {
 		// Ops that cannot be read must fail as a commit does, or a later cursor would pass them.
 		if err := protocol.DecodeStrict(params.Ops, &ops); err != nil {
-			ops = []hostd.Op{protocol.WithError(hostd.Op{}, invalid("ops of feed: %v", err))}
+			ops = []hostd.Op{model.WithError(hostd.Op{}, invalid("ops of feed: %v", err))}
 		}
 	}
 	if params.Cursor != nil {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/sqltext"
 )
 
@@ -18,7 +18,7 @@ type sqlParams struct {
 	Args []json.RawMessage `json:"args"`
 }
 
-func (p sqlParams) args() []any { return protocol.Values(p.Args) }
+func (p sqlParams) args() []any { return jsondoc.Values(p.Args) }
 
 type sqlCallParams struct {
 	sqlParams

@@ -5,13 +5,13 @@ import (
 	"os"
 	"sync"
 
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/source/demand"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader"
 )
 
 // asker keeps a collection's owner told of this member's demand, from the first

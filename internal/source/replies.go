@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/source/demand"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader"
 )
 
 // Each is followed by the collection's name. Owners subscribe to the first, and

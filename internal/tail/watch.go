@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -66,7 +67,7 @@ func (l *Log) newWatch(ctx context.Context, filter Filter) (w watch, err error) 
 			return w, err
 		}
 		w.collection = *filter.Collection
-		w.mention = string(protocol.AppendString([]byte(`"collection":`), w.collection))
+		w.mention = string(jsondoc.AppendString([]byte(`"collection":`), w.collection))
 	}
 	err = l.file.Read(ctx, func(c *adapter.Conn) (err error) { w.head, err = c.Version(); return err })
 	w.after = w.head

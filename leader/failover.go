@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader/internal/election"
-	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/leader/internal/election"
+	"github.com/hostd/hostd/leader/internal/inflight"
 )
 
 // retryBusAfter is how long a candidate stays direct before it tries the bus again.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/leader/internal/inflight"
 )
 
 // Participation says how far a member takes part.

@@ -183,7 +183,9 @@ func (s *Search) goDirect(why error) {
 	s.next = Step{Action: GoDirect, Why: why, Leaderless: errors.Is(why, ErrNoLeader) && !s.leaderSilent()}
 }
 
-func (s *Search) unsettled() bool { return s.rules.Unsettled != 0 && s.rules.Unsettled >= s.stored.Term }
+func (s *Search) unsettled() bool {
+	return s.rules.Unsettled != 0 && s.rules.Unsettled >= s.stored.Term
+}
 
 // leaderSilent reports whether the stored term's holder may still be alive, though given up on.
 func (s *Search) leaderSilent() bool {

@@ -97,7 +97,9 @@ type Queue struct {
 
 // NewQueue returns an empty queue. newSender gives a positive number that no
 // other member, and no earlier call of it, has used.
-func NewQueue(newSender func() int64) *Queue { return &Queue{newSender: newSender, sender: newSender()} }
+func NewQueue(newSender func() int64) *Queue {
+	return &Queue{newSender: newSender, sender: newSender()}
+}
 
 // Full reports whether a new call must wait for room.
 func (q *Queue) Full() bool { return len(q.calls) >= maxCalls || q.bytes >= maxCallBytes }

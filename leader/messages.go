@@ -5,11 +5,11 @@ import (
 
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/crash"
-	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader/internal/inflight"
 )
 
 // The topics of the core protocol. docs/format.md describes their bodies.

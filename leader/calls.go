@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader/internal/inflight"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
 	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader/internal/inflight"
 )
 
 // replyGrace is how long past its deadline a caller waits for the writer to

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/hostd/hostd/internal/leader/internal/election"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader/internal/election"
 )
 
 // watchdog times the leader's silence while a follower waits for it. An idle

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/leader/internal/election"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"
+	"github.com/hostd/hostd/leader/internal/election"
 	"github.com/hostd/hostd/lockmgr"
 )
 
