@@ -11,4 +11,7 @@
 // inside its transaction. A mistake here costs time.
 //
 // The decisions are in internal/election and internal/inflight, which do no I/O.
+//
+// This package is part of hostd's engine. It is not covered by the compatibility
+// promise: use package hostd.
 package leader

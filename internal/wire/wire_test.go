@@ -55,5 +55,5 @@ func commonRequest() *protocol.Request {
 func TestTheHandwrittenCodecsAgreeWithTheLibrary(t *testing.T) {
 	wiretest.Check(t, commonRequest)
 	wiretest.Check(t, func() *protocol.Outcomes { return &protocol.Outcomes{{Seq: 1}} })
-	wiretest.Check(t, func() *protocol.Announcement { return &protocol.Announcement{} })
+	wiretest.Check(t, func() *protocol.Announcement { return &protocol.Announcement{Entries: []protocol.Entry{{Version: 1}}} })
 }
