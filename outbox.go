@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
 )
@@ -34,21 +35,21 @@ type KeptAside = protocol.KeptAside
 
 // Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
 func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[OutboxEntry, error] {
-	return streamScope(ctx, db, scope, (*adapter.Conn).Outbox)
+	return streamScope(ctx, db, scope, outbox.List)
 }
 
 // KeptAside streams the rows kept aside in a scope, or with "" in all.
 func (db *DB) KeptAside(ctx context.Context, scope string) iter.Seq2[KeptAside, error] {
-	return streamScope(ctx, db, scope, (*adapter.Conn).KeptAside)
+	return streamScope(ctx, db, scope, outbox.KeptAside)
 }
 
-func streamScope[T any](ctx context.Context, db *DB, scope string, each func(*adapter.Conn, context.Context, string, func(T) bool) error) iter.Seq2[T, error] {
+func streamScope[T any](ctx context.Context, db *DB, scope string, each func(context.Context, *adapter.Conn, string, func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		if err := db.member.File.Snapshot(ctx, func(c *adapter.Conn, _ int64) error {
-			if _, err := c.Scope(scope); scope != "" && err != nil {
+			if _, err := outbox.Scope(c, scope); scope != "" && err != nil {
 				return err
 			}
-			return each(c, ctx, scope, func(value T) bool { return yield(value, nil) })
+			return each(ctx, c, scope, func(value T) bool { return yield(value, nil) })
 		}); err != nil {
 			var none T
 			yield(none, err)
@@ -70,7 +71,7 @@ func (db *DB) changeOutbox(ctx context.Context, which OutboxSelection, change fu
 		return 0, protocol.Errorf(protocol.Invalid, "choose transactions either by their ids or as all that are blocked")
 	}
 	if err := db.updateSync(ctx, func(tx *adapter.Tx) (err error) {
-		if _, err := tx.Scope(which.Scope); which.Scope != "" && err != nil {
+		if _, err := outbox.OnScope(tx, which.Scope); which.Scope != "" && err != nil {
 			return err
 		}
 		count, err = change(tx)
@@ -84,20 +85,20 @@ func (db *DB) changeOutbox(ctx context.Context, which OutboxSelection, change fu
 // RetryOutbox sends blocked transactions again as they are, and returns how many it
 // chose. Those that waited only for them follow.
 func (db *DB) RetryOutbox(ctx context.Context, which OutboxSelection) (int, error) {
-	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Retry(which.Scope, which.IDs, false) })
+	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return outbox.Retry(tx, which.Scope, which.IDs, false) })
 }
 
 // ForceOutbox is RetryOutbox without the preconditions, so that this machine's writes win:
 // ifVersion is dropped, and an insert becomes a put.
 func (db *DB) ForceOutbox(ctx context.Context, which OutboxSelection) (int, error) {
-	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Retry(which.Scope, which.IDs, true) })
+	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return outbox.Retry(tx, which.Scope, which.IDs, true) })
 }
 
 // DiscardOutbox takes transactions out of the outbox, rolls their rows back in a
 // commit that watchers hear of, and returns how many it chose. Those that waited
 // only for them go up. One that may have reached the upstream is a conflict.
 func (db *DB) DiscardOutbox(ctx context.Context, which OutboxSelection) (int, error) {
-	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Discard(which.Scope, which.IDs) })
+	return db.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return outbox.Discard(tx, which.Scope, which.IDs) })
 }
 
 // WaitConfirmed waits until the upstream has applied the commit of a version,
@@ -113,7 +114,7 @@ func (db *DB) WaitConfirmed(ctx context.Context, version int64) error {
 		return protocol.Errorf(protocol.NotFound, "there is no commit of version %d", version)
 	}
 	waitsIn := func() (string, error) {
-		return read(ctx, db, func(c *adapter.Conn) (string, error) { return c.Unconfirmed(version) })
+		return read(ctx, db, func(c *adapter.Conn) (string, error) { return outbox.Unconfirmed(c, version) })
 	}
 	scope, err := waitsIn()
 	if scope == "" || err != nil {

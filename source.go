@@ -140,8 +140,7 @@ func (r *Registration) check(ctx context.Context) error {
 // prepare brings the stored collection in line with the source, and returns its reset epoch.
 func (r *Registration) prepare(ctx context.Context) (epoch int64, err error) {
 	_, onDemand := r.source.(Loader)
-	inLine := func(c *adapter.Conn) (bool, error) {
-		stored, err := c.Sourced(r.collection)
+	inLine := func(stored adapter.Sourced, err error) (bool, error) {
 		switch epoch = stored.Epoch; {
 		case err != nil:
 		case stored.Synced:
@@ -151,11 +150,11 @@ func (r *Registration) prepare(ctx context.Context) (epoch int64, err error) {
 		}
 		return stored.Schema == r.schema && stored.OnDemand == onDemand, err
 	}
-	if ok, err := read(ctx, r.db, inLine); ok || err != nil {
+	if ok, err := read(ctx, r.db, func(c *adapter.Conn) (bool, error) { return inLine(c.Sourced(r.collection)) }); ok || err != nil {
 		return epoch, err
 	}
 	err = r.db.member.Writer.Update(ctx, func(tx *adapter.Tx) error {
-		if ok, err := inLine(tx.Conn); ok || err != nil {
+		if ok, err := inLine(tx.Sourced(r.collection)); ok || err != nil {
 			return err
 		}
 		schema, err := tx.Schema(r.collection)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
@@ -139,14 +140,16 @@ func (db *DB) bind(ctx context.Context, c *SyncConfig) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	return db.updateSync(ctx, func(tx *adapter.Tx) error { return tx.Bind(c.Scope, c.Upstream.String(), c.Collections, c.Outbox) })
+	return db.updateSync(ctx, func(tx *adapter.Tx) error {
+		return outbox.Bind(tx, c.Scope, c.Upstream.String(), c.Collections, c.Outbox)
+	})
 }
 
 // Unbind makes a scope's collections local again, with the rows that they show.
 // It forgets the upstream and the outbox, and ends the scope's sync.
 func (db *DB) Unbind(ctx context.Context, scope string) error {
 	return db.updateSync(ctx, func(tx *adapter.Tx) error {
-		s, err := tx.OnScope(scope)
+		s, err := outbox.OnScope(tx, scope)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
@@ -48,7 +49,7 @@ const (
 
 // scopes returns the stored scopes. What an owner reported last is not believed once it has gone or is stopped.
 func (db *DB) scopes(ctx context.Context) ([]protocol.Scope, error) {
-	scopes, err := read(ctx, db, func(c *adapter.Conn) ([]protocol.Scope, error) { return c.Scopes(ctx) })
+	scopes, err := read(ctx, db, func(c *adapter.Conn) ([]protocol.Scope, error) { return outbox.Scopes(ctx, c) })
 	if len(scopes) == 0 || err != nil {
 		return nil, err
 	}
@@ -136,7 +137,7 @@ func (db *DB) SyncNow(ctx context.Context, scope string) error {
 
 func (db *DB) askToSync(ctx context.Context, scope string) (asked int64, err error) {
 	err = db.updateSync(ctx, func(tx *adapter.Tx) error {
-		s, err := tx.OnScope(scope)
+		s, err := outbox.OnScope(tx, scope)
 		if err == nil {
 			asked, err = s.Ask()
 		}
@@ -173,7 +174,7 @@ func (db *DB) awaitScope(ctx context.Context, name string, done func(protocol.Sc
 				return done(s)
 			}
 		}
-		return false, adapter.NoScope(name)
+		return false, outbox.NoScope(name)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && last.State != "" {
 		stood := string(last.State)

@@ -28,9 +28,9 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 	case err == nil:
 		outcome.Version, outcome.Results = tx.NextVersion(), results
 		err = tx.log(r, results)
-	case isRejection(err) && tx.inTransaction():
-		outcome.Err, tx.changes, err = protocol.AsError(err), tx.changes[:0], nil
-		tx.capture, tx.collections = capture{}, nil
+	case isRejection(err) && tx.InTransaction():
+		outcome.Err, err = protocol.AsError(err), nil
+		tx.dropCommit()
 	}
 	// A fenced request stays fenced without a receipt, and its id is left to the next holder.
 	fenced := outcome.Err != nil && outcome.Err.Code == protocol.CodeFenced
@@ -52,21 +52,25 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 		return "", err
 	}
 	if isSingleWrite(r.Ops) {
-		return tx.applyOps(ctx, r.Ops)
+		results, err := tx.applyOps(ctx, r.Ops)
+		if isRejection(err) && len(tx.changes) > 0 { // by an observer, and only a rollback can undo the write
+			return "", protocol.Errorf(protocol.Failed, "%s", err)
+		}
+		return results, err
 	}
-	if err := tx.do(`SAVEPOINT request`); err != nil {
+	if err := tx.Do(`SAVEPOINT request`); err != nil {
 		return "", err
 	}
 	results, rejection := tx.applyOps(ctx, r.Ops)
 	if rejection != nil {
-		if !isRejection(rejection) || !tx.inTransaction() {
+		if !isRejection(rejection) || !tx.InTransaction() {
 			return "", rejection
 		}
-		if err := tx.do(`ROLLBACK TO request`); err != nil {
+		if err := tx.Do(`ROLLBACK TO request`); err != nil {
 			return "", err
 		}
 	}
-	if err := tx.do(`RELEASE request`); err != nil {
+	if err := tx.Do(`RELEASE request`); err != nil {
 		return "", err
 	}
 	return results, rejection
@@ -127,7 +131,7 @@ func (tx *Tx) applyOp(ctx context.Context, spec *opSpec, op *protocol.Op) (resul
 		err = checkVersion(op, old)
 	}
 	if err == nil {
-		err = tx.captureOp(op)
+		err = tx.observeOp(op)
 	}
 	if err != nil {
 		return nil, err

@@ -32,21 +32,23 @@ type Conn struct {
 	canCall bool
 }
 
-// record is a row of a result.
-type record []driver.Value
+// Record is a row of a result. NULL is nil.
+type Record []driver.Value
 
-func (r record) int(i int) int64 {
+// Int returns an integer, and 0 for anything else.
+func (r Record) Int(i int) int64 {
 	n, _ := r[i].(int64)
 	return n
 }
 
-func (r record) text(i int) string {
+// Text returns text, and "" for anything else.
+func (r Record) Text(i int) string {
 	s, _ := r[i].(string)
 	return s
 }
 
-// bytes returns text or a blob, and nil for NULL.
-func (r record) bytes(i int) json.RawMessage {
+// Bytes returns text or a blob, and nil for NULL.
+func (r Record) Bytes(i int) json.RawMessage {
 	if s, ok := r[i].(string); ok {
 		return json.RawMessage(s)
 	}
@@ -86,8 +88,10 @@ func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt,
 	return c.statements[query], nil
 }
 
-// exec runs a constant statement and returns the number of rows it changed.
-func (c *Conn) exec(query string, args ...driver.Value) (int64, error) {
+// Exec runs a statement and returns the number of rows it changed. It is for the
+// packages beneath this one, which keep tables of their own, as are Do, QueryRow
+// and QueryEach. The connection keeps the statement, so query must be a constant.
+func (c *Conn) Exec(query string, args ...driver.Value) (int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
@@ -102,9 +106,9 @@ func (c *Conn) exec(query string, args ...driver.Value) (int64, error) {
 	return result.RowsAffected()
 }
 
-// do is exec without the count.
-func (c *Conn) do(query string, args ...driver.Value) error {
-	_, err := c.exec(query, args...)
+// Do is Exec without the count.
+func (c *Conn) Do(query string, args ...driver.Value) error {
+	_, err := c.Exec(query, args...)
 	return err
 }
 
@@ -113,7 +117,7 @@ func (c *Conn) do(query string, args ...driver.Value) error {
 // buffer as large as its largest arguments, so those over size go the other way.
 func (c *Conn) quick(size int, query string, args ...driver.Value) error {
 	if size > 64<<10 {
-		return c.do(query, args...)
+		return c.Do(query, args...)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -139,8 +143,8 @@ func (c *Conn) Script(ctx context.Context, statements string, args ...driver.Val
 	return err
 }
 
-// row returns the first row of a constant query, or nil if it has none.
-func (c *Conn) row(query string, args ...driver.Value) (record, error) {
+// QueryRow returns the first row of a constant query, or nil if it has none.
+func (c *Conn) QueryRow(query string, args ...driver.Value) (Record, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
@@ -152,7 +156,7 @@ func (c *Conn) row(query string, args ...driver.Value) (record, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	r := make(record, len(rows.Columns()))
+	r := make(Record, len(rows.Columns()))
 	if err := rows.Next(r); err != nil {
 		if errors.Is(err, io.EOF) {
 			err = nil
@@ -162,9 +166,9 @@ func (c *Conn) row(query string, args ...driver.Value) (record, error) {
 	return r, nil
 }
 
-// each streams the rows of any query until visit returns false. The record is
+// QueryEach streams the rows of any query until visit returns false. The record is
 // reused. The end of ctx interrupts the query.
-func (c *Conn) each(ctx context.Context, query string, args []driver.Value, visit func(record) bool) error {
+func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value, visit func(Record) bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {
@@ -178,18 +182,18 @@ func (c *Conn) each(ctx context.Context, query string, args []driver.Value, visi
 }
 
 // drain is called with c.mu held, and lets go of it while visit runs.
-func (c *Conn) drain(rows driver.Rows, visit func(record) bool) error {
+func (c *Conn) drain(rows driver.Rows, visit func(Record) bool) error {
 	c.cursors[rows] = struct{}{}
 	defer func() {
 		delete(c.cursors, rows)
 		_ = rows.Close()
 	}()
-	unlocked := func(r record) bool {
+	unlocked := func(r Record) bool {
 		c.mu.Unlock()
 		defer c.mu.Lock()
 		return visit(r)
 	}
-	for r := make(record, len(rows.Columns())); c.db != nil; {
+	for r := make(Record, len(rows.Columns())); c.db != nil; {
 		if err := rows.Next(r); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil || !unlocked(r) {
@@ -199,8 +203,8 @@ func (c *Conn) drain(rows driver.Rows, visit func(record) bool) error {
 	return protocol.Closed()
 }
 
-// inTransaction is false after an error that rolled the whole transaction back.
-func (c *Conn) inTransaction() bool {
+// InTransaction is false after an error that rolled the whole transaction back.
+func (c *Conn) InTransaction() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.db != nil && !c.db.AutoCommit()

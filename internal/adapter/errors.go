@@ -64,3 +64,7 @@ func isRejection(err error) bool {
 	e, ok := errors.AsType[*protocol.Error](err)
 	return ok && (e.Kind == protocol.Conflict || e.Kind == protocol.Invalid || e.Kind == protocol.NotFound)
 }
+
+// Refused reports whether an error of PutRow or DeleteRow is a verdict on that
+// row, such as a unique index's, and leaves the transaction usable.
+func Refused(err error) bool { return isRejection(err) || sqliteCode(err) == sqlite3.ErrConstraint }

@@ -24,6 +24,7 @@ import (
 // File is an open database file. It is safe for concurrent use.
 type File struct {
 	path, walPath string
+	observers     []NewObserver
 	// These are set once, by Load.
 	identity string
 	pageSize int64
@@ -41,9 +42,10 @@ type File struct {
 }
 
 // NewFile returns the file at a path from Resolve. It touches nothing: call
-// Load before any other use, after Create if need be.
-func NewFile(path string) *File {
-	return &File{path: path, walPath: path + "-wal", all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+// Load before any other use, after Create if need be. Each transaction on it
+// gets one of each of the observers.
+func NewFile(path string, observers ...NewObserver) *File {
+	return &File{path: path, walPath: path + "-wal", observers: observers, all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
 }
 
 // Path is the file's resolved path.
@@ -176,10 +178,10 @@ func (f *File) Snapshot(ctx context.Context, read func(c *Conn, version int64) e
 
 // Snapshot runs read in a transaction that only reads. Its error may be Busy.
 func (c *Conn) Snapshot(read func(c *Conn, version int64) error) error {
-	if err := c.do(`BEGIN`); err != nil {
+	if err := c.Do(`BEGIN`); err != nil {
 		return err
 	}
-	defer func() { _ = c.do(`ROLLBACK`) }() // fails only if an interrupt has done it already
+	defer func() { _ = c.Do(`ROLLBACK`) }() // fails only if an interrupt has done it already
 	version, err := c.Version()
 	if err != nil {
 		return err

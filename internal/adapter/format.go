@@ -41,6 +41,39 @@ CREATE TABLE hostd_terms(
 CREATE VIEW hostd_documents AS SELECT collection, key, value, version, meta FROM hostd_rows;
 `
 
+// syncSchema has the tables of package outbox. Every file of format 1 has them,
+// whether it syncs or not.
+//
+// hostd_rows holds what readers see. A synced row's confirmed value is the same,
+// unless hostd_confirmed has an entry for it: so a scope is not stored twice,
+// and the state hash notices a visible row that was tampered with.
+//
+// An outbox item's seq is the version of its commit, or negative for a row
+// that was there before the binding. Its ticket is its id upstream: random, as
+// copies of a file share everything else, and ending in seq, to find it by.
+const syncSchema = `
+CREATE TABLE hostd_scopes(
+	name TEXT PRIMARY KEY, binding INTEGER NOT NULL, upstream TEXT NOT NULL, max_count INTEGER NOT NULL, max_bytes INTEGER NOT NULL,
+	identity TEXT, cursor INTEGER DEFAULT 0, hash INTEGER DEFAULT 0,
+	entries INTEGER DEFAULT 0, adopted INTEGER DEFAULT 0, blocked INTEGER DEFAULT 0, bytes INTEGER DEFAULT 0, aside INTEGER DEFAULT 0,
+	term INTEGER, state TEXT DEFAULT 'closed', head INTEGER, writable INTEGER, loaded INTEGER, total INTEGER,
+	asked INTEGER DEFAULT 0, answered INTEGER DEFAULT 0, sent_ms INTEGER, received_ms INTEGER, error TEXT) WITHOUT ROWID;
+CREATE TABLE hostd_outbox(
+	seq INTEGER PRIMARY KEY, scope TEXT NOT NULL, blocked INTEGER NOT NULL, sent INTEGER NOT NULL, bytes INTEGER NOT NULL,
+	created_ms INTEGER NOT NULL, ticket TEXT NOT NULL, id TEXT NOT NULL, code TEXT, message TEXT, ops TEXT NOT NULL);
+CREATE INDEX hostd_outbox_order ON hostd_outbox(scope, blocked);
+CREATE TABLE hostd_outbox_rows(
+	collection TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY(collection, key, seq)) WITHOUT ROWID;
+CREATE TABLE hostd_discarded(version INTEGER PRIMARY KEY);
+CREATE TABLE hostd_confirmed(
+	scope TEXT NOT NULL, collection TEXT NOT NULL, key TEXT NOT NULL, aside TEXT, value TEXT,
+	PRIMARY KEY(scope, collection, key)) WITHOUT ROWID;
+CREATE INDEX hostd_confirmed_aside ON hostd_confirmed(scope, aside) WHERE aside NOT NULL;
+CREATE TABLE hostd_staged(
+	scope TEXT NOT NULL, collection TEXT NOT NULL, key TEXT NOT NULL, plain INTEGER NOT NULL, value TEXT NOT NULL,
+	PRIMARY KEY(scope, collection, key)) WITHOUT ROWID;
+`
+
 // ErrNotReady is Load's error for a file that needs Create first.
 var ErrNotReady = errors.New("the file has no hostd tables, or is not in WAL mode")
 
@@ -77,18 +110,18 @@ func (f *File) Load(ctx context.Context, needWAL bool) error {
 		if err != nil {
 			return err
 		}
-		mode, err := c.row(`PRAGMA journal_mode`)
+		mode, err := c.QueryRow(`PRAGMA journal_mode`)
 		if err != nil {
 			return err
 		}
-		if needWAL && mode.text(0) != "wal" {
+		if needWAL && mode.Text(0) != "wal" {
 			return ErrNotReady
 		}
-		size, err := c.row(`PRAGMA page_size`)
+		size, err := c.QueryRow(`PRAGMA page_size`)
 		if err != nil {
 			return err
 		}
-		f.pageSize = size.int(0)
+		f.pageSize = size.Int(0)
 		// This connection stays open, and while it does SQLite keeps both sidecars.
 		f.identity, f.id, f.opened = identity, id, f.sidecars()
 		f.wal = f.opened[f.walPath]
@@ -97,29 +130,29 @@ func (f *File) Load(ctx context.Context, needWAL bool) error {
 }
 
 func (c *Conn) identity() (string, error) {
-	if r, err := c.row(`SELECT 1 FROM sqlite_schema WHERE name = 'hostd_info'`); err != nil {
+	if r, err := c.QueryRow(`SELECT 1 FROM sqlite_schema WHERE name = 'hostd_info'`); err != nil {
 		return "", err
 	} else if r == nil {
 		return "", ErrNotReady
 	}
-	r, err := c.row(`SELECT format FROM hostd_info`)
+	r, err := c.QueryRow(`SELECT format FROM hostd_info`)
 	if err == nil {
 		err = c.file.checkFormat(r)
 	}
 	if err == nil {
-		r, err = c.row(`SELECT identity FROM hostd_info`)
+		r, err = c.QueryRow(`SELECT identity FROM hostd_info`)
 	}
 	if err != nil {
 		return "", err
 	}
-	return r.text(0), nil
+	return r.Text(0), nil
 }
 
-func (f *File) checkFormat(info record) error {
+func (f *File) checkFormat(info Record) error {
 	if info == nil {
 		return protocol.Errorf(protocol.Failed, "%s is damaged: its hostd_info table is empty; restore a backup", f.path)
 	}
-	if format := info.int(0); format != Format {
+	if format := info.Int(0); format != Format {
 		return protocol.Errorf(protocol.Failed, "%s has format %d, and this build of hostd knows only format %d: upgrade hostd", f.path, format, Format)
 	}
 	return nil
@@ -143,17 +176,17 @@ func (f *File) Create() (err error) {
 	if err := c.Script(context.Background(), `PRAGMA page_size = 1024`); err != nil {
 		return err
 	}
-	if encoding, err := c.row(`PRAGMA encoding`); err != nil {
+	if encoding, err := c.QueryRow(`PRAGMA encoding`); err != nil {
 		return err
-	} else if encoding.text(0) != "UTF-8" {
-		return protocol.Errorf(protocol.Failed, "%s stores text as %s, and hostd needs UTF-8: dump it into a new file with sqlite3", f.path, encoding.text(0))
+	} else if encoding.Text(0) != "UTF-8" {
+		return protocol.Errorf(protocol.Failed, "%s stores text as %s, and hostd needs UTF-8: dump it into a new file with sqlite3", f.path, encoding.Text(0))
 	}
-	if mode, err := c.row(`PRAGMA journal_mode = WAL`); err != nil {
+	if mode, err := c.QueryRow(`PRAGMA journal_mode = WAL`); err != nil {
 		return err
-	} else if mode.text(0) != "wal" {
+	} else if mode.Text(0) != "wal" {
 		return protocol.Errorf(protocol.Failed, "%s cannot be switched to WAL: move it to a local disk", f.path)
 	}
-	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
+	if err := c.Do(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
 	if _, err := c.identity(); !errors.Is(err, ErrNotReady) {

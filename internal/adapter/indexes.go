@@ -17,15 +17,15 @@ import (
 // is empty. It leaves out any whose b-trees someone has dropped with plain SQL.
 func (c *Conn) Indexes(ctx context.Context, collection string, visit func(collection string, index query.Index)) error {
 	var damage error
-	err := c.each(ctx, `SELECT id, collection, definition FROM hostd_indexes
+	err := c.QueryEach(ctx, `SELECT id, collection, definition FROM hostd_indexes
 		WHERE ?1 IN ('', collection) AND (SELECT count(*) FROM sqlite_schema WHERE name GLOB id || '*') = 2 ORDER BY collection, rowid`,
-		[]driver.Value{collection}, func(r record) bool {
-			index, err := (&protocol.Op{Value: r.bytes(2)}).Index()
+		[]driver.Value{collection}, func(r Record) bool {
+			index, err := (&protocol.Op{Value: r.Bytes(2)}).Index()
 			if err != nil {
-				damage = protocol.Errorf(protocol.Failed, "the definition of %s in hostd_indexes is damaged: %w", r.text(0), err)
+				damage = protocol.Errorf(protocol.Failed, "the definition of %s in hostd_indexes is damaged: %w", r.Text(0), err)
 				return false
 			}
-			visit(r.text(1), index)
+			visit(r.Text(1), index)
 			return true
 		})
 	return cmp.Or(err, damage)
@@ -57,7 +57,7 @@ func applyIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 	} else if err != nil {
 		return nil, err
 	}
-	return nil, tx.do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
+	return nil, tx.Do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
 }
 
 func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
@@ -65,7 +65,7 @@ func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) 
 	if err != nil {
 		return nil, err
 	}
-	if n, err := tx.exec(`DELETE FROM hostd_indexes WHERE id = ?`, index.ID(op.Collection)); err != nil {
+	if n, err := tx.Exec(`DELETE FROM hostd_indexes WHERE id = ?`, index.ID(op.Collection)); err != nil {
 		return nil, err
 	} else if n == 0 {
 		return nil, protocol.Errorf(protocol.NotFound, "%q has no index %s", op.Collection, index)

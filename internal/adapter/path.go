@@ -143,7 +143,7 @@ func (f *File) Retire() {
 	defer f.giveBack(c)
 	const tries = 20 // each waits out the busy timeout
 	for range tries {
-		if r, err := c.row(`PRAGMA wal_checkpoint(TRUNCATE)`); err == nil && r.int(0) == 0 {
+		if r, err := c.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`); err == nil && r.Int(0) == 0 {
 			f.opened.remove()
 			return
 		}

@@ -13,7 +13,7 @@ import (
 // The methods in this file read the list of indexes and then rely on it, so they
 // must run in a transaction.
 
-func (c *Conn) run(ctx context.Context, s query.Statement, visit func(record) bool) error {
+func (c *Conn) run(ctx context.Context, s query.Statement, visit func(Record) bool) error {
 	args := make([]driver.Value, len(s.Args))
 	for i, arg := range s.Args {
 		args[i] = arg
@@ -21,7 +21,7 @@ func (c *Conn) run(ctx context.Context, s query.Statement, visit func(record) bo
 	if err := c.registerCall(); err != nil {
 		return err
 	}
-	return c.each(ctx, s.SQL, args, visit)
+	return c.QueryEach(ctx, s.SQL, args, visit)
 }
 
 // registerCall is left until the first query, which most commands never make.
@@ -50,8 +50,8 @@ func (c *Conn) Query(ctx context.Context, collection string, q query.Query, visi
 	if err != nil {
 		return err
 	}
-	return c.run(ctx, s, func(r record) bool {
-		return visit(protocol.Row{Key: r.text(0), Version: r.int(1), Meta: r.bytes(2), Value: r.bytes(3)})
+	return c.run(ctx, s, func(r Record) bool {
+		return visit(protocol.Row{Key: r.Text(0), Version: r.Int(1), Meta: r.Bytes(2), Value: r.Bytes(3)})
 	})
 }
 
@@ -61,8 +61,8 @@ func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (
 	if err != nil {
 		return 0, err
 	}
-	err = c.run(ctx, where.Count(collection, indexes), func(r record) bool {
-		n = r.int(0)
+	err = c.run(ctx, where.Count(collection, indexes), func(r Record) bool {
+		n = r.Int(0)
 		return true
 	})
 	return n, err
@@ -73,8 +73,8 @@ func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) 
 	if s, err = c.selectStatement(ctx, collection, q); err != nil {
 		return s, nil, err
 	}
-	err = c.run(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r record) bool {
-		steps = append(steps, r.text(3))
+	err = c.run(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r Record) bool {
+		steps = append(steps, r.Text(3))
 		return true
 	})
 	return s, steps, err

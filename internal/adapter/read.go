@@ -10,46 +10,46 @@ import (
 
 // Version is the number of commits so far.
 func (c *Conn) Version() (int64, error) {
-	r, err := c.row(`SELECT max(version) FROM hostd_log`)
+	r, err := c.QueryRow(`SELECT max(version) FROM hostd_log`)
 	if err != nil {
 		return 0, err
 	}
-	return r.int(0), nil
+	return r.Int(0), nil
 }
 
 // Row returns a row. That of a missing one has version 0 and no value.
 func (c *Conn) Row(collection, key string) (protocol.Row, error) {
-	r, err := c.row(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+	r, err := c.QueryRow(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
 	if r == nil {
 		return protocol.Row{Key: key}, err
 	}
-	return protocol.Row{Key: key, Version: r.int(0), Meta: r.bytes(1), Value: r.bytes(2)}, nil
+	return protocol.Row{Key: key, Version: r.Int(0), Meta: r.Bytes(1), Value: r.Bytes(2)}, nil
 }
 
 // Rows streams a collection in the order of its keys.
 func (c *Conn) Rows(ctx context.Context, collection string, visit func(protocol.Row) bool) error {
-	return c.each(ctx, `SELECT key, version, meta, value FROM hostd_rows WHERE collection = ? ORDER BY key`,
-		[]driver.Value{collection}, func(r record) bool {
-			return visit(protocol.Row{Key: r.text(0), Version: r.int(1), Meta: r.bytes(2), Value: r.bytes(3)})
+	return c.QueryEach(ctx, `SELECT key, version, meta, value FROM hostd_rows WHERE collection = ? ORDER BY key`,
+		[]driver.Value{collection}, func(r Record) bool {
+			return visit(protocol.Row{Key: r.Text(0), Version: r.Int(1), Meta: r.Bytes(2), Value: r.Bytes(3)})
 		})
 }
 
 // Meta returns all of a collection's metadata.
 func (c *Conn) Meta(ctx context.Context, collection string) (map[string]json.RawMessage, error) {
 	meta := map[string]json.RawMessage{}
-	return meta, c.each(ctx, `SELECT name, value FROM hostd_meta WHERE collection = ?`, []driver.Value{collection}, func(r record) bool {
-		meta[r.text(0)] = r.bytes(1)
+	return meta, c.QueryEach(ctx, `SELECT name, value FROM hostd_meta WHERE collection = ?`, []driver.Value{collection}, func(r Record) bool {
+		meta[r.Text(0)] = r.Bytes(1)
 		return true
 	})
 }
 
 // Collections visits, by name, each collection that has rows or metadata.
 func (c *Conn) Collections(ctx context.Context, visit func(name string, rows int64)) error {
-	return c.each(ctx, `SELECT collection, sum(n) FROM (
+	return c.QueryEach(ctx, `SELECT collection, sum(n) FROM (
 			SELECT collection, count(*) AS n FROM hostd_rows GROUP BY collection
 			UNION ALL SELECT collection, 0 FROM hostd_meta)
-		GROUP BY collection ORDER BY collection`, nil, func(r record) bool {
-		visit(r.text(0), r.int(1))
+		GROUP BY collection ORDER BY collection`, nil, func(r Record) bool {
+		visit(r.Text(0), r.Int(1))
 		return true
 	})
 }
@@ -60,10 +60,10 @@ func (c *Conn) Entries(after int64) ([]protocol.Entry, error) {
 	const pageBytes = 1 << 20
 	var page []protocol.Entry
 	size := 0
-	err := c.each(context.Background(), `SELECT version, id, changes FROM hostd_log WHERE version > ? ORDER BY version LIMIT 1024`,
-		[]driver.Value{after}, func(r record) bool {
-			page = append(page, protocol.Entry{Version: r.int(0), ID: r.text(1), Changes: r.text(2)})
-			size += len(r.text(2))
+	err := c.QueryEach(context.Background(), `SELECT version, id, changes FROM hostd_log WHERE version > ? ORDER BY version LIMIT 1024`,
+		[]driver.Value{after}, func(r Record) bool {
+			page = append(page, protocol.Entry{Version: r.Int(0), ID: r.Text(1), Changes: r.Text(2)})
+			size += len(r.Text(2))
 			return size < pageBytes
 		})
 	return page, err

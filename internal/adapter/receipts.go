@@ -23,15 +23,15 @@ type receipt struct {
 
 // findReceipt returns nil if there is none. inLog also searches the whole log.
 func (c *Conn) findReceipt(id string, inLog bool) (*receipt, error) {
-	r, err := c.row(`SELECT hash, version, results, error FROM hostd_receipts WHERE id = ?`, id)
+	r, err := c.QueryRow(`SELECT hash, version, results, error FROM hostd_receipts WHERE id = ?`, id)
 	if r == nil && err == nil && inLog {
-		r, err = c.row(`SELECT hash, version, results, NULL FROM hostd_log WHERE id = ? ORDER BY version DESC LIMIT 1`, id)
+		r, err = c.QueryRow(`SELECT hash, version, results, NULL FROM hostd_log WHERE id = ? ORDER BY version DESC LIMIT 1`, id)
 	}
 	if r == nil {
 		return nil, err
 	}
-	found := &receipt{r.bytes(0), protocol.Outcome{Version: r.int(1), Results: r.text(2)}}
-	if rejection := r.bytes(3); rejection != nil {
+	found := &receipt{r.Bytes(0), protocol.Outcome{Version: r.Int(1), Results: r.Text(2)}}
+	if rejection := r.Bytes(3); rejection != nil {
 		err = json.Unmarshal(rejection, &found.outcome.Err)
 	}
 	return found, err
@@ -58,13 +58,13 @@ func (tx *Tx) earlierOutcome(r *protocol.Request) (outcome protocol.Outcome, fou
 	}
 	overtaken := false
 	if r.FirstSent != 0 {
-		next, err := tx.row(`SELECT seq, version, results FROM hostd_log WHERE version > ? AND sender = ? AND seq >= ? ORDER BY version LIMIT 1`,
+		next, err := tx.QueryRow(`SELECT seq, version, results FROM hostd_log WHERE version > ? AND sender = ? AND seq >= ? ORDER BY version LIMIT 1`,
 			r.After, r.Sender, r.Seq)
 		if err != nil {
 			return outcome, false, err
 		}
-		if next != nil && next.int(0) == r.Seq {
-			return protocol.Outcome{Version: next.int(1), Results: next.text(2)}, true, nil
+		if next != nil && next.Int(0) == r.Seq {
+			return protocol.Outcome{Version: next.Int(1), Results: next.Text(2)}, true, nil
 		}
 		overtaken = next != nil
 	}
@@ -96,7 +96,7 @@ func (tx *Tx) noReceiptsFrom(r *protocol.Request) (bool, error) {
 	if from, ok := tx.unseen[r.Sender]; ok && from <= r.Seq {
 		return true, nil
 	}
-	found, err := tx.row(`SELECT 1 FROM hostd_receipts WHERE id BETWEEN ? AND ? LIMIT 1`, r.ID, protocol.GeneratedID(r.Sender, -1))
+	found, err := tx.QueryRow(`SELECT 1 FROM hostd_receipts WHERE id BETWEEN ? AND ? LIMIT 1`, r.ID, protocol.GeneratedID(r.Sender, -1))
 	if found != nil || err != nil {
 		return false, err
 	}
@@ -123,6 +123,6 @@ func (tx *Tx) storeReceipt(r *protocol.Request, outcome protocol.Outcome) error 
 			return err
 		}
 	}
-	return tx.do(`INSERT OR REPLACE INTO hostd_receipts VALUES(?, ?, ?, ?, ?, ?)`,
+	return tx.Do(`INSERT OR REPLACE INTO hostd_receipts VALUES(?, ?, ?, ?, ?, ?)`,
 		r.ID, time.Now().UnixMilli(), r.Hash, version, rejection, orNull(outcome.Results))
 }

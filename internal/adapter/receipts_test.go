@@ -14,8 +14,8 @@ type sender struct {
 	conn *Conn
 }
 
-func newSender(t *testing.T, settings Settings) sender {
-	file := NewFile(filepath.Join(t.TempDir(), "x.db"))
+func newSender(t *testing.T, settings Settings, observers ...NewObserver) sender {
+	file := NewFile(filepath.Join(t.TempDir(), "x.db"), observers...)
 	t.Cleanup(func() { _ = file.Close() })
 	s := sender{t: t}
 	s.check(file.Create())
@@ -91,9 +91,9 @@ func TestDurabilityIsTheDatabases(t *testing.T) {
 	for durability, want := range map[string]int64{"": 2, Normal: 1} {
 		s := newSender(t, Settings{Synchronous: durability})
 		s.transact(func(tx *Tx) error {
-			r, err := tx.row(`SELECT synchronous FROM pragma_synchronous`)
-			if err == nil && r.int(0) != want {
-				t.Errorf("with %q, synchronous is %d", durability, r.int(0))
+			r, err := tx.QueryRow(`SELECT synchronous FROM pragma_synchronous`)
+			if err == nil && r.Int(0) != want {
+				t.Errorf("with %q, synchronous is %d", durability, r.Int(0))
 			}
 			return err
 		})

@@ -35,17 +35,17 @@ func (s Settings) Over(base Settings) Settings {
 
 // Settings returns the stored settings.
 func (c *Conn) Settings() (Settings, error) {
-	r, err := c.row(`SELECT synchronous, log_commits, log_bytes, receipt_ms FROM hostd_info`)
+	r, err := c.QueryRow(`SELECT synchronous, log_commits, log_bytes, receipt_ms FROM hostd_info`)
 	if r == nil {
 		return Settings{}, cmp.Or(err, c.file.checkFormat(nil))
 	}
-	return Settings{r.text(0), r.int(1), r.int(2), time.Duration(r.int(3)) * time.Millisecond}, nil
+	return Settings{r.Text(0), r.Int(1), r.Int(2), time.Duration(r.Int(3)) * time.Millisecond}, nil
 }
 
 // Configure stores those of the settings that are not zero.
 func (tx *Tx) Configure(s Settings) error {
 	s = s.Over(tx.settings)
-	return tx.do(`UPDATE hostd_info SET synchronous = ?, log_commits = ?, log_bytes = ?, receipt_ms = ?`,
+	return tx.Do(`UPDATE hostd_info SET synchronous = ?, log_commits = ?, log_bytes = ?, receipt_ms = ?`,
 		s.Synchronous, s.LogCommits, s.LogBytes, s.Receipts.Milliseconds())
 }
 
@@ -68,16 +68,16 @@ func (tx *Tx) prune() error {
 		return err
 	}
 	// The last entry always stays: it holds the database's version.
-	first, err := tx.row(`SELECT version, (SELECT min(version) FROM hostd_log) FROM hostd_log
+	first, err := tx.QueryRow(`SELECT version, (SELECT min(version) FROM hostd_log) FROM hostd_log
 		WHERE version > ? AND bytes > ? ORDER BY version LIMIT 1`,
 		tx.head.version-tx.settings.LogCommits, tx.head.bytes-tx.settings.LogBytes)
-	if first == nil || first.int(0) == first.int(1) {
+	if first == nil || first.Int(0) == first.Int(1) {
 		return err
 	}
-	if err := tx.keepUnconfirmed(first.int(0)); err != nil {
+	if err := tx.keepUnconfirmed(first.Int(0)); err != nil {
 		return err
 	}
-	return tx.do(`DELETE FROM hostd_log WHERE version < ?`, first.int(0))
+	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, first.Int(0))
 }
 
 // keepUnconfirmed copies out of the log, below version keep, the receipts that
@@ -87,14 +87,14 @@ func (tx *Tx) keepUnconfirmed(keep int64) error {
 	var pruned []sent
 	confirmed := map[int64]int64{}
 	owed := map[int64]int64{} // the last pruned seq of each sender that has yet to confirm it
-	if err := tx.each(context.Background(), `SELECT version, sender, seq, confirmed FROM hostd_log WHERE version < ? AND sender NOT NULL`,
-		[]driver.Value{keep + confirmLookahead}, func(r record) bool {
-			s := sent{r.int(0), r.int(1), r.int(2)}
+	if err := tx.QueryEach(context.Background(), `SELECT version, sender, seq, confirmed FROM hostd_log WHERE version < ? AND sender NOT NULL`,
+		[]driver.Value{keep + confirmLookahead}, func(r Record) bool {
+			s := sent{r.Int(0), r.Int(1), r.Int(2)}
 			if s.version < keep {
 				pruned, owed[s.sender] = append(pruned, s), s.seq
 			}
 			if last, ok := owed[s.sender]; ok {
-				if confirmed[s.sender] = r.int(3); r.int(3) >= last {
+				if confirmed[s.sender] = r.Int(3); r.Int(3) >= last {
 					delete(owed, s.sender)
 				}
 			}
@@ -111,7 +111,7 @@ func (tx *Tx) keepUnconfirmed(keep int64) error {
 		if s.seq <= confirmed[s.sender] {
 			continue
 		}
-		if err := tx.do(`INSERT OR IGNORE INTO hostd_receipts SELECT id, ?, hash, version, NULL, results FROM hostd_log WHERE version = ? AND id = ?`,
+		if err := tx.Do(`INSERT OR IGNORE INTO hostd_receipts SELECT id, ?, hash, version, NULL, results FROM hostd_log WHERE version = ? AND id = ?`,
 			time.Now().UnixMilli(), s.version, protocol.GeneratedID(s.sender, s.seq)); err != nil {
 			return err
 		}
@@ -120,15 +120,15 @@ func (tx *Tx) keepUnconfirmed(keep int64) error {
 }
 
 func (tx *Tx) forgetConfirmed(sender, seq int64) error {
-	return tx.do(`DELETE FROM hostd_receipts WHERE id BETWEEN ? AND ?`, protocol.GeneratedID(sender, 0), protocol.GeneratedID(sender, seq))
+	return tx.Do(`DELETE FROM hostd_receipts WHERE id BETWEEN ? AND ?`, protocol.GeneratedID(sender, 0), protocol.GeneratedID(sender, seq))
 }
 
 // expireReceipts removes at most limit old receipts. They stand in the order of their age.
 func (tx *Tx) expireReceipts(limit int64) error {
 	cutoff := time.Now().Add(-tx.settings.Receipts).UnixMilli()
-	oldest, err := tx.row(`SELECT rowid, stored_ms FROM hostd_receipts ORDER BY rowid LIMIT 1`)
-	if oldest == nil || oldest.int(1) >= cutoff {
+	oldest, err := tx.QueryRow(`SELECT rowid, stored_ms FROM hostd_receipts ORDER BY rowid LIMIT 1`)
+	if oldest == nil || oldest.Int(1) >= cutoff {
 		return err
 	}
-	return tx.do(`DELETE FROM hostd_receipts WHERE rowid < ? AND stored_ms < ?`, oldest.int(0)+limit, cutoff)
+	return tx.Do(`DELETE FROM hostd_receipts WHERE rowid < ? AND stored_ms < ?`, oldest.Int(0)+limit, cutoff)
 }

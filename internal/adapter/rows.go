@@ -9,37 +9,46 @@ import (
 
 // PutRow creates or replaces a row's document, and keeps its metadata.
 func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
+	observers, before, err := tx.beforeChange(collection, key)
+	if err != nil {
+		return err
+	}
 	// The cast stores the bytes as text without a copy into a Go string.
-	err := tx.quick(len(value), `INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
+	err = tx.quick(len(value), `INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
 		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
 		collection, key, tx.NextVersion(), []byte(value))
 	if err != nil {
 		return tx.uniqueConflict(collection, key, value, err)
 	}
 	tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
-	return nil
+	return observers.tell(collection, before, protocol.Row{Key: key, Version: tx.NextVersion(), Meta: before.Meta, Value: value})
 }
 
 // DeleteRow removes a row. Removing a missing one is no change.
 func (tx *Tx) DeleteRow(collection, key string) error {
-	if err := tx.captureDelete(collection, key); err != nil {
+	observers, before, err := tx.beforeChange(collection, key)
+	if err != nil {
 		return err
 	}
-	n, err := tx.exec(`DELETE FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
-	if n > 0 {
-		tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
+	n, err := tx.Exec(`DELETE FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+	if n == 0 || err != nil {
+		return err
 	}
-	return err
+	tx.note(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
+	return observers.tell(collection, before, protocol.Row{Key: key})
 }
 
 // Truncate removes a collection's rows, keeps its metadata and raises its reset epoch.
 func (tx *Tx) Truncate(collection string) error {
-	if err := tx.do(`DELETE FROM hostd_rows WHERE collection = ?`, collection); err != nil {
+	if err := tx.observeTruncate(collection); err != nil {
+		return err
+	}
+	if err := tx.Do(`DELETE FROM hostd_rows WHERE collection = ?`, collection); err != nil {
 		return err
 	}
 	tx.note(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
 	clear(tx.collections)
-	return tx.do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
+	return tx.Do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
 }
 
 // SetMeta sets the metadata of the row key or, if that is empty, the
@@ -52,14 +61,14 @@ func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err 
 	switch {
 	case key != "":
 		var n int64
-		n, err = tx.exec(`UPDATE hostd_rows SET meta = ?, version = ? WHERE collection = ? AND key = ?`, stored, tx.NextVersion(), collection, key)
+		n, err = tx.Exec(`UPDATE hostd_rows SET meta = ?, version = ? WHERE collection = ? AND key = ?`, stored, tx.NextVersion(), collection, key)
 		if err == nil && n == 0 {
 			err = NoRow(collection, key)
 		}
 	case stored == nil:
-		err = tx.do(`DELETE FROM hostd_meta WHERE collection = ? AND name = ?`, collection, name)
+		err = tx.Do(`DELETE FROM hostd_meta WHERE collection = ? AND name = ?`, collection, name)
 	default:
-		err = tx.do(`INSERT INTO hostd_meta VALUES(?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value`, collection, name, stored)
+		err = tx.Do(`INSERT INTO hostd_meta VALUES(?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value`, collection, name, stored)
 	}
 	if err == nil {
 		tx.note(protocol.Change{Collection: collection, Key: key, Name: name, Op: protocol.OpMeta, Value: value})

@@ -10,16 +10,16 @@ import (
 
 // Schema is a collection's schema version, or 0 if it was never given one.
 func (c *Conn) Schema(collection string) (int64, error) {
-	r, err := c.row(`SELECT schema FROM hostd_collections WHERE name = ?`, collection)
+	r, err := c.QueryRow(`SELECT schema FROM hostd_collections WHERE name = ?`, collection)
 	if r == nil {
 		return 0, err
 	}
-	return r.int(0), nil
+	return r.Int(0), nil
 }
 
 // HasRows reports whether a collection has any row.
 func (c *Conn) HasRows(collection string) (bool, error) {
-	r, err := c.row(`SELECT 1 FROM hostd_rows WHERE collection = ? LIMIT 1`, collection)
+	r, err := c.QueryRow(`SELECT 1 FROM hostd_rows WHERE collection = ? LIMIT 1`, collection)
 	return r != nil, err
 }
 
@@ -38,12 +38,12 @@ func (tx *Tx) checkSchemas(schemas map[string]int64) error {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(schemas)) {
-		facts, err := tx.collection(name)
+		info, err := tx.Collection(name)
 		if err != nil {
 			return err
 		}
-		if facts.schema != schemas[name] {
-			return SchemaMismatch(name, schemas[name], facts.schema)
+		if info.Schema != schemas[name] {
+			return SchemaMismatch(name, schemas[name], info.Schema)
 		}
 	}
 	return nil
@@ -52,7 +52,7 @@ func (tx *Tx) checkSchemas(schemas map[string]int64) error {
 // SetSchema stores a collection's schema version.
 func (tx *Tx) SetSchema(collection string, version int64) error {
 	clear(tx.collections)
-	return tx.do(`INSERT INTO hostd_collections(name, schema) VALUES(?, ?) ON CONFLICT DO UPDATE SET schema = excluded.schema`, collection, version)
+	return tx.Do(`INSERT INTO hostd_collections(name, schema) VALUES(?, ?) ON CONFLICT DO UPDATE SET schema = excluded.schema`, collection, version)
 }
 
 // ApplyPart adds the ops of a request without SQL to the commit under way, with

@@ -20,12 +20,12 @@ type Sourced struct {
 
 // Sourced describes a collection.
 func (c *Conn) Sourced(collection string) (Sourced, error) {
-	r, err := c.row(`SELECT schema, epoch, scope IS NOT NULL, EXISTS (SELECT 1 FROM hostd_meta WHERE collection = ?1 AND name = '`+OnDemandMeta+`')
+	r, err := c.QueryRow(`SELECT schema, epoch, scope IS NOT NULL, EXISTS (SELECT 1 FROM hostd_meta WHERE collection = ?1 AND name = '`+OnDemandMeta+`')
 		FROM (SELECT 1) LEFT JOIN hostd_collections ON name = ?1`, collection)
 	if err != nil {
 		return Sourced{}, err
 	}
-	return Sourced{r.int(0), r.int(1), r.int(2) != 0, r.int(3) != 0}, nil
+	return Sourced{r.Int(0), r.Int(1), r.Int(2) != 0, r.Int(3) != 0}, nil
 }
 
 // Reset empties a collection of rows and metadata, and gives it a schema version.
@@ -52,11 +52,11 @@ func WasReset(collection string) error {
 
 func (tx *Tx) checkEpochs(epochs map[string]int64) error {
 	for name, epoch := range epochs {
-		facts, err := tx.collection(name)
+		info, err := tx.Collection(name)
 		if err != nil {
 			return err
 		}
-		if facts.epoch != epoch {
+		if info.Epoch != epoch {
 			return WasReset(name)
 		}
 	}

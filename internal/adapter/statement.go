@@ -235,7 +235,7 @@ func (e Effect) RowsAffected() (int64, error) { return e.changes, nil }
 func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func(Rows) error) (Effect, error) {
 	const counters = `SELECT total_changes(), changes(), last_insert_rowid()`
 	c := s.conn
-	before, err := c.row(counters)
+	before, err := c.QueryRow(counters)
 	if err != nil {
 		return Effect{}, err
 	}
@@ -244,14 +244,14 @@ func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func
 		err = read(rows)
 		_ = rows.Close() // it would repeat an error of Next
 	}
-	after, countErr := c.row(counters)
+	after, countErr := c.QueryRow(counters)
 	if countErr != nil {
 		return Effect{}, errors.Join(err, countErr)
 	}
-	effect := Effect{rowid: after.int(2)}
-	changed := after.int(0) != before.int(0) // also after an error, with OR FAIL
+	effect := Effect{rowid: after.Int(2)}
+	changed := after.Int(0) != before.Int(0) // also after an error, with OR FAIL
 	if changed {
-		effect.changes = after.int(1)
+		effect.changes = after.Int(1)
 	}
 	if changed || err == nil && s.Verb != "EXPLAIN" && slices.Contains(s.writes, SchemaTable) {
 		for _, table := range s.writes {
@@ -277,15 +277,12 @@ func (tx *Tx) LogTables() (restore func(), err error) {
 	if tx.user == nil || !tx.noteTables() {
 		return func() {}, nil
 	}
-	last, err := tx.row(`SELECT last_insert_rowid()`)
+	last, err := tx.QueryRow(`SELECT last_insert_rowid()`)
 	if err != nil {
 		return nil, err
 	}
 	return func() { // only an insert can set it
-		_ = tx.do(`CREATE TEMP TABLE IF NOT EXISTS hostd_rowid(one UNIQUE)`)
-		_ = tx.do(`REPLACE INTO temp.hostd_rowid(rowid, one) VALUES(?, 1)`, last[0])
+		_ = tx.Do(`CREATE TEMP TABLE IF NOT EXISTS hostd_rowid(one UNIQUE)`)
+		_ = tx.Do(`REPLACE INTO temp.hostd_rowid(rowid, one) VALUES(?, 1)`, last[0])
 	}, tx.Log("sql-" + strings.ToLower(rand.Text()[:16]))
 }
-
-// InTransaction is false after an error that rolled the whole transaction back.
-func (c *Conn) InTransaction() bool { return c.inTransaction() }

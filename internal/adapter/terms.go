@@ -24,13 +24,13 @@ type Term struct {
 	Strikes int
 }
 
-func termOf(r record) Term {
-	return Term{r.text(0), r.int(1), r.text(2), int(r.int(3)), time.UnixMilli(r.int(4)), int(r.int(5))}
+func termOf(r Record) Term {
+	return Term{r.Text(0), r.Int(1), r.Text(2), int(r.Int(3)), time.UnixMilli(r.Int(4)), int(r.Int(5))}
 }
 
 // Term returns a role's current term.
 func (c *Conn) Term(role string) (Term, error) {
-	r, err := c.row(`SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms WHERE role = ?`, role)
+	r, err := c.QueryRow(`SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms WHERE role = ?`, role)
 	if r == nil {
 		return Term{Role: role}, err
 	}
@@ -40,7 +40,7 @@ func (c *Conn) Term(role string) (Term, error) {
 // Terms returns the current term of every role that was ever won.
 func (c *Conn) Terms(ctx context.Context) ([]Term, error) {
 	var terms []Term
-	err := c.each(ctx, `SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms ORDER BY role`, nil, func(r record) bool {
+	err := c.QueryEach(ctx, `SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms ORDER BY role`, nil, func(r Record) bool {
 		terms = append(terms, termOf(r))
 		return true
 	})
@@ -56,7 +56,7 @@ func (tx *Tx) RaiseTerm(from int64, next Term) (bool, error) {
 	if next.Role == LeaderRole {
 		tx.leaderTerm = next.Number
 	}
-	return true, tx.do(`INSERT OR REPLACE INTO hostd_terms VALUES(?, ?, ?, ?, ?, ?)`,
+	return true, tx.Do(`INSERT OR REPLACE INTO hostd_terms VALUES(?, ?, ?, ?, ?, ?)`,
 		next.Role, next.Number, next.Member, int64(next.PID), time.Now().UnixMilli(), int64(next.Strikes))
 }
 

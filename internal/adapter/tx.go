@@ -12,10 +12,13 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
+// conn lets Tx have the methods of its connection without exporting it as a field.
+type conn = Conn
+
 // Tx is a write transaction. Changes gather in it until they are logged as a
 // commit, which takes the next version; one Tx can log many commits.
 type Tx struct {
-	*Conn
+	*conn
 	baseline
 	keepBaseline bool
 
@@ -23,11 +26,10 @@ type Tx struct {
 	head    position
 	entries []protocol.Entry
 	// changes is the JSON list, still open, of the commit under way.
-	changes []byte
-	// capture is what that commit adds to an outbox, if the database syncs.
-	capture capture
+	changes   []byte
+	observers []Observer
 
-	collections map[string]collectionFacts
+	collections map[string]CollectionInfo
 }
 
 // baseline is what a transaction reads when it begins. A connection that alone
@@ -35,7 +37,7 @@ type Tx struct {
 type baseline struct {
 	leaderTerm int64
 	userTables bool
-	syncs      bool
+	hasScopes  bool
 	settings   Settings
 	start      position
 	// unseen has, by sender, the seq from which its generated ids have no receipt.
@@ -61,13 +63,13 @@ func (c *Conn) Begin() (*Tx, error) {
 			return nil, err
 		}
 	}
-	if err := c.do(`BEGIN IMMEDIATE`); err != nil {
+	if err := c.Do(`BEGIN IMMEDIATE`); err != nil {
 		return nil, err
 	}
 	if c.user != nil {
 		c.user.written = nil
 	}
-	tx := &Tx{Conn: c}
+	tx := &Tx{conn: c}
 	if err := tx.readBaseline(); err != nil {
 		tx.Rollback()
 		return nil, err
@@ -84,6 +86,9 @@ func (c *Conn) Begin() (*Tx, error) {
 		c.synchronous = want
 		return c.Begin()
 	}
+	for _, observe := range c.file.observers {
+		tx.observers = append(tx.observers, observe(tx))
+	}
 	return tx, nil
 }
 
@@ -97,7 +102,7 @@ func (tx *Tx) readBaseline() (err error) {
 		tx.baseline, tx.head = *known, known.start
 		return nil
 	}
-	r, err := tx.row(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
+	r, err := tx.QueryRow(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
 		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
 		(SELECT max(version) FROM hostd_log),
 		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1),
@@ -110,13 +115,13 @@ func (tx *Tx) readBaseline() (err error) {
 	if err != nil {
 		return err
 	}
-	if r.text(1) != tx.file.identity { // another database was restored into the file
+	if r.Text(1) != tx.file.identity { // another database was restored into the file
 		tx.file.replaced.Store(true)
 		return tx.file.Check()
 	}
-	tx.settings = Settings{r.text(2), r.int(3), r.int(4), time.Duration(r.int(5)) * time.Millisecond}
-	tx.leaderTerm, tx.syncs, tx.userTables = r.int(6), r.int(9) != 0, r.int(10) != 0
-	tx.start = position{r.int(7), r.int(8)}
+	tx.settings = Settings{r.Text(2), r.Int(3), r.Int(4), time.Duration(r.Int(5)) * time.Millisecond}
+	tx.leaderTerm, tx.hasScopes, tx.userTables = r.Int(6), r.Int(9) != 0, r.Int(10) != 0
+	tx.start = position{r.Int(7), r.Int(8)}
 	tx.head = tx.start
 	return nil
 }
@@ -138,14 +143,15 @@ func (tx *Tx) Log(id string) error { return tx.log(&protocol.Request{ID: id}, ""
 
 func (tx *Tx) log(r *protocol.Request, results string) error {
 	const rowOverhead = 96
-	if err := tx.enqueue(r.ID); err != nil {
-		return err
-	}
 	changes := "[]"
 	if len(tx.changes) > 0 {
 		changes = string(append(tx.changes, ']'))
 	}
-	next := position{tx.head.version + 1, tx.head.bytes + int64(rowOverhead+len(changes)+len(results))}
+	entry := protocol.Entry{Version: tx.NextVersion(), ID: r.ID, Changes: changes}
+	if err := tx.observeLog(entry); err != nil {
+		return err
+	}
+	next := position{entry.Version, tx.head.bytes + int64(rowOverhead+len(changes)+len(results))}
 	var sender driver.Value
 	if r.Sender != 0 {
 		sender = r.Sender
@@ -155,8 +161,40 @@ func (tx *Tx) log(r *protocol.Request, results string) error {
 		return err
 	}
 	tx.head, tx.changes = next, tx.changes[:0]
-	tx.entries = append(tx.entries, protocol.Entry{Version: next.version, ID: r.ID, Changes: changes})
+	tx.entries = append(tx.entries, entry)
 	return nil
+}
+
+// dropCommit forgets a commit that was rejected, and whose writes are undone.
+func (tx *Tx) dropCommit() {
+	tx.changes, tx.collections = tx.changes[:0], nil
+	for _, o := range tx.observers {
+		o.Drop()
+	}
+}
+
+// ChangeBytes is the size of the changes of the commit under way, as the log would store them.
+func (tx *Tx) ChangeBytes() int { return len(tx.changes) }
+
+// ForgetChanges frees the list of changes so far, but leaves the rows as they
+// are. The commit must then end with LogReset.
+func (tx *Tx) ForgetChanges() { tx.changes = tx.changes[:0] }
+
+// LogReset makes a commit whose changes the log does not hold, because they were
+// forgotten or made by plain SQL. An empty commit follows it and the log starts
+// there, so every watcher gets a reset. newID names the two.
+func (tx *Tx) LogReset(newID func() string) error {
+	tx.changes = nil
+	for range 2 {
+		if err := tx.Log(newID()); err != nil {
+			return err
+		}
+	}
+	if err := tx.keepUnconfirmed(tx.head.version); err != nil {
+		return err
+	}
+	tx.entries = tx.entries[len(tx.entries)-1:]
+	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, tx.head.version)
 }
 
 // ErrUncertain wraps an error after which the transaction may be durable or not.
@@ -170,7 +208,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 		return nil, err
 	}
 	crash.At(crash.BeforeCommit)
-	err := tx.do(`COMMIT`)
+	err := tx.Do(`COMMIT`)
 	crash.At(crash.AfterCommit)
 	switch code := sqliteCode(err); {
 	case err == nil:
@@ -194,7 +232,7 @@ func (u uncertain) Unwrap() []error { return []error{ErrUncertain, u.error} }
 
 // Rollback ends the transaction if it is still open.
 func (tx *Tx) Rollback() {
-	if tx.inTransaction() {
-		_ = tx.do(`ROLLBACK`) // after an I/O error SQLite ends it all the same
+	if tx.InTransaction() {
+		_ = tx.Do(`ROLLBACK`) // after an I/O error SQLite ends it all the same
 	}
 }

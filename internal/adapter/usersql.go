@@ -115,18 +115,18 @@ func (r Rows) AsStored() []string {
 
 // DataVersion changes when another connection has committed.
 func (c *Conn) DataVersion() (int64, error) {
-	r, err := c.row(`PRAGMA data_version`)
+	r, err := c.QueryRow(`PRAGMA data_version`)
 	if err != nil {
 		return 0, err
 	}
-	return r.int(0), nil
+	return r.Int(0), nil
 }
 
 // WALFrames is the length of the WAL, which every write of any client changes.
 func (c *Conn) WALFrames() (int64, error) {
-	r, err := c.row(`PRAGMA wal_checkpoint(NOOP)`)
+	r, err := c.QueryRow(`PRAGMA wal_checkpoint(NOOP)`)
 	if err != nil {
 		return 0, err
 	}
-	return r.int(1), nil
+	return r.Int(1), nil
 }

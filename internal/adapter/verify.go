@@ -37,8 +37,8 @@ var invariants = []string{
 func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 	const enough = 20
 	run := func(query string) error {
-		return c.each(ctx, query, nil, func(r record) bool {
-			faults = append(faults, r.text(0))
+		return c.QueryEach(ctx, query, nil, func(r Record) bool {
+			faults = append(faults, r.Text(0))
 			return len(faults) < enough
 		})
 	}

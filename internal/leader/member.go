@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/writer"
@@ -90,7 +91,7 @@ type Member struct {
 // joined the others when it returns; any other joins when it first needs to.
 func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	m := &Member{
-		ID: strings.ToLower(rand.Text()[:12]), File: adapter.NewFile(path), Dir: rundir.Of(path), config: config,
+		ID: strings.ToLower(rand.Text()[:12]), File: adapter.NewFile(path, outbox.Observe), Dir: rundir.Of(path), config: config,
 		nudge: make(chan struct{}, 1), alert: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	m.feed.init()

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -97,7 +97,7 @@ func (e *Engine) do(ctx context.Context, action Action) (err error) {
 	case Apply:
 		page := e.page
 		e.page = protocol.Page{}
-		if err = e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Replay(page) }); err == nil {
+		if err = e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Replay(page) }); err == nil {
 			e.reported.Head = page.Head.Seq
 			m.Applied(page.Transactions[len(page.Transactions)-1].Position)
 		}
@@ -135,7 +135,7 @@ func (e *Engine) report(ctx context.Context) error {
 	if now.State != before.State || now.Err != before.Err {
 		e.Log.Debug("sync", "scope", e.Store.Name, "state", now.State, "error", e.machine.err)
 	}
-	if err := e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Report(e.Store.Term, e.Upstream.String(), now) }); err != nil {
+	if err := e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Report(e.Store.Term, e.Upstream.String(), now) }); err != nil {
 		return err
 	}
 	e.reported = now
@@ -143,7 +143,7 @@ func (e *Engine) report(ctx context.Context) error {
 }
 
 func (e *Engine) snapshot(ctx context.Context) error {
-	if err := e.Store.update(ctx, (*adapter.ScopeTx).ClearStage); err != nil {
+	if err := e.Store.update(ctx, (*outbox.ScopeTx).ClearStage); err != nil {
 		return err
 	}
 	var hash, loaded int64
@@ -152,7 +152,7 @@ func (e *Engine) snapshot(ctx context.Context) error {
 			hash ^= row.Hash()
 		}
 		loaded += int64(len(rows))
-		return e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Stage(rows, loaded, total) })
+		return e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Stage(rows, loaded, total) })
 	})
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (e *Engine) snapshot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.Swap(head, verdicts) }); err != nil {
+	if err := e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Swap(head, verdicts) }); err != nil {
 		return err
 	}
 	e.machine.Loaded(head)
@@ -180,7 +180,7 @@ func (e *Engine) snapshot(ctx context.Context) error {
 
 func (e *Engine) send(ctx context.Context) error {
 	var batch protocol.Batch
-	err := e.Store.update(ctx, func(s *adapter.ScopeTx) (err error) {
+	err := e.Store.update(ctx, func(s *outbox.ScopeTx) (err error) {
 		batch, err = s.Take(e.Limits.Page)
 		return err
 	})
@@ -194,7 +194,7 @@ func (e *Engine) send(ctx context.Context) error {
 	if len(batch.Transactions) > 0 {
 		verdicts, err = e.link.Submit(ctx, batch.Transactions)
 		if errors.Is(err, errReadOnly) {
-			return cmp.Or(e.Store.update(ctx, func(s *adapter.ScopeTx) error { return s.PutBack(batch) }), err)
+			return cmp.Or(e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.PutBack(batch) }), err)
 		} else if err != nil {
 			return err
 		}

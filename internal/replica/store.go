@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/writer"
 )
@@ -35,7 +36,7 @@ func (s *Store) check(scope protocol.Scope) error {
 
 func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
 	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
-		if scope, err = c.Scope(s.Name); err != nil {
+		if scope, err = outbox.Scope(c, s.Name); err != nil {
 			return err
 		}
 		return s.check(scope)
@@ -43,9 +44,9 @@ func (s *Store) scope(ctx context.Context) (scope protocol.Scope, err error) {
 	return scope, err
 }
 
-func (s *Store) update(ctx context.Context, change func(*adapter.ScopeTx) error) error {
+func (s *Store) update(ctx context.Context, change func(*outbox.ScopeTx) error) error {
 	err := s.Writer.Update(ctx, func(tx *adapter.Tx) error {
-		scope, err := tx.OnScope(s.Name)
+		scope, err := outbox.OnScope(tx, s.Name)
 		if err != nil {
 			return err
 		}
@@ -62,11 +63,11 @@ func (s *Store) update(ctx context.Context, change func(*adapter.ScopeTx) error)
 
 // verify hashes the confirmed rows, without the writer lock.
 func (s *Store) verify(ctx context.Context) (hash int64, err error) {
-	if err := s.update(ctx, (*adapter.ScopeTx).Refresh); err != nil {
+	if err := s.update(ctx, (*outbox.ScopeTx).Refresh); err != nil {
 		return 0, err
 	}
 	err = s.File.Snapshot(ctx, func(c *adapter.Conn, _ int64) (err error) {
-		hash, err = c.ConfirmedHash(ctx, s.Name)
+		hash, err = outbox.ConfirmedHash(ctx, c, s.Name)
 		return err
 	})
 	return hash, err
@@ -74,7 +75,7 @@ func (s *Store) verify(ctx context.Context) (hash int64, err error) {
 
 func (s *Store) sent(ctx context.Context) (ids []string, err error) {
 	err = s.File.Read(ctx, func(c *adapter.Conn) (err error) {
-		ids, err = c.Sent(ctx, s.Name)
+		ids, err = outbox.Sent(ctx, c, s.Name)
 		return err
 	})
 	return ids, err
@@ -86,5 +87,5 @@ func (s *Store) judge(ctx context.Context, verdicts []protocol.Verdict, cursor i
 	if len(verdicts) == 0 {
 		return nil
 	}
-	return s.update(ctx, func(scope *adapter.ScopeTx) error { return scope.Judge(verdicts) })
+	return s.update(ctx, func(scope *outbox.ScopeTx) error { return scope.Judge(verdicts) })
 }

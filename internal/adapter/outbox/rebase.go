@@ -1,4 +1,4 @@
-package adapter
+package outbox
 
 import (
 	"bytes"
@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mattn/go-sqlite3"
-
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -30,7 +29,7 @@ type rebase struct {
 	touched map[protocol.RowID]*touchedRow
 	// clashes broke a unique index, perhaps only because of a row yet to change.
 	clashes []protocol.RowState
-	// pending keeps the entries that touch many rows, decoded.
+	// pending keeps the items that touch many rows, decoded.
 	pending map[int64]map[protocol.RowID][]protocol.Write
 	// Past maxChanges bytes the commit is not logged, and watchers get a reset.
 	maxChanges int
@@ -57,18 +56,18 @@ func (b *rebase) touch(id protocol.RowID) (*touchedRow, error) {
 	if row := b.touched[id]; row != nil {
 		return row, nil
 	}
-	r, err := b.tx.row(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
+	r, err := b.tx.QueryRow(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
 		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, b.name, id.Collection, id.Key, b.bound(id.Collection))
 	row := &touchedRow{foreseen: r == nil || r[1] == nil}
 	if r != nil {
-		row.confirmed = r.bytes(0)
+		row.confirmed = r.Bytes(0)
 	}
 	b.touched[id] = row
 	return row, err
 }
 
-// drop removes an entry that leaves the confirmed rows as they are.
-func (b *rebase) drop(e *entry) error {
+// drop removes an item that leaves the confirmed rows as they are.
+func (b *rebase) drop(e *item) error {
 	for i := range e.Ops {
 		row, err := b.touch(e.Ops[i].Row())
 		if err != nil {
@@ -104,8 +103,8 @@ func (s *ScopeTx) Replay(page protocol.Page) error {
 		}
 	}
 	// What kept a few rows aside may be gone now.
-	if err := s.tx.each(context.Background(), `SELECT collection, key, value FROM hostd_confirmed WHERE scope = ? AND aside = ? LIMIT 64`,
-		[]driver.Value{s.name, asideUnique}, func(r record) bool {
+	if err := s.tx.QueryEach(context.Background(), `SELECT collection, key, value FROM hostd_confirmed WHERE scope = ? AND aside = ? LIMIT 64`,
+		[]driver.Value{s.name, asideUnique}, func(r adapter.Record) bool {
 			if row := rowStateOf(r); b.touched[row.RowID] == nil {
 				b.clashes = append(b.clashes, row)
 			}
@@ -120,7 +119,7 @@ func (s *ScopeTx) Replay(page protocol.Page) error {
 }
 
 func (s *ScopeTx) advance(to protocol.Position, head protocol.Head) error {
-	return s.tx.do(`UPDATE hostd_scopes SET identity = ?, cursor = ?, hash = ?, head = ?, received_ms = ?, loaded = NULL, total = NULL WHERE name = ?`,
+	return s.tx.Do(`UPDATE hostd_scopes SET identity = ?, cursor = ?, hash = ?, head = ?, received_ms = ?, loaded = NULL, total = NULL WHERE name = ?`,
 		head.Identity, to.Seq, to.Hash, head.Seq, time.Now().UnixMilli(), s.name)
 }
 
@@ -163,14 +162,14 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 func (b *rebase) writesOn(id protocol.RowID, visit func([]protocol.Write)) (bool, error) {
 	const many, kept = 8, 64
 	for seq, found := int64(-1<<63), false; ; found = true {
-		r, err := b.tx.row(`SELECT seq FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq > ? ORDER BY seq LIMIT 1`, id.Collection, id.Key, seq)
+		r, err := b.tx.QueryRow(`SELECT seq FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq > ? ORDER BY seq LIMIT 1`, id.Collection, id.Key, seq)
 		if r == nil || visit == nil {
 			return found || r != nil, err
 		}
-		seq = r.int(0)
+		seq = r.Int(0)
 		rows := b.pending[seq]
 		if rows == nil {
-			e, err := b.tx.entry(seq)
+			e, err := itemAt(b.tx, seq)
 			if e == nil {
 				return false, cmp.Or[error](err, protocol.Errorf(protocol.Failed, "the outbox has lost an entry; unbind its scope and bind it again"))
 			}
@@ -211,7 +210,7 @@ func (b *rebase) show(row protocol.RowState) error {
 		return err
 	}
 	err = b.setVisible(row.RowID, value)
-	if sqliteCode(err) == sqlite3.ErrConstraint || isRejection(err) {
+	if adapter.Refused(err) {
 		b.clashes = append(b.clashes, row)
 		aside, err = asideUnique, b.setVisible(row.RowID, nil)
 	}
@@ -230,18 +229,19 @@ func (b *rebase) setVisible(id protocol.RowID, value []byte) error {
 	case !bytes.Equal(value, visible.Value):
 		err = b.tx.PutRow(id.Collection, id.Key, value)
 	}
-	if len(b.tx.changes) > b.maxChanges {
-		b.reset, b.tx.changes = true, b.tx.changes[:0]
+	if b.tx.ChangeBytes() > b.maxChanges {
+		b.reset = true
+		b.tx.ForgetChanges()
 	}
 	return err
 }
 
 // confirm stores a row's confirmed value if it must be kept apart from the visible one.
 func (b *rebase) confirm(row protocol.RowState, apart bool, aside string) error {
-	old, err := b.tx.row(`SELECT aside NOT NULL FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
+	old, err := b.tx.QueryRow(`SELECT aside NOT NULL FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
 	var more int64 // rows aside
 	if old != nil {
-		more = -old.int(0)
+		more = -old.Int(0)
 	}
 	switch {
 	case err != nil:
@@ -249,14 +249,14 @@ func (b *rebase) confirm(row protocol.RowState, apart bool, aside string) error 
 		if aside != "" {
 			more++
 		}
-		err = b.tx.do(`INSERT OR REPLACE INTO hostd_confirmed VALUES(?, ?, ?, ?, CAST(? AS TEXT))`, b.name, row.Collection, row.Key, orNull(aside), blobOrNull(row.Value))
+		err = b.tx.Do(`INSERT OR REPLACE INTO hostd_confirmed VALUES(?, ?, ?, ?, CAST(? AS TEXT))`, b.name, row.Collection, row.Key, textOrNull(aside), blobOrNull(row.Value))
 	case old != nil:
-		err = b.tx.do(`DELETE FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
+		err = b.tx.Do(`DELETE FROM hostd_confirmed WHERE scope = ? AND collection = ? AND key = ?`, b.name, row.Collection, row.Key)
 	}
 	if err != nil || more == 0 {
 		return err
 	}
-	return b.tx.do(`UPDATE hostd_scopes SET aside = aside + ? WHERE name = ?`, more, b.name)
+	return b.tx.Do(`UPDATE hostd_scopes SET aside = aside + ? WHERE name = ?`, more, b.name)
 }
 
 func (b *rebase) showTouched(id protocol.RowID) error {
@@ -289,27 +289,11 @@ func (b *rebase) finish() error {
 	}
 	switch {
 	case b.reset:
-		return b.tx.logReset()
-	case len(b.tx.changes) > 0:
+		return b.tx.LogReset(rebaseID)
+	case b.tx.ChangeBytes() > 0:
 		return b.tx.Log(rebaseID())
 	}
 	return nil
 }
 
 func rebaseID() string { return "sync-" + strings.ToLower(rand.Text()) }
-
-// logReset makes a commit whose changes the log does not hold. An empty commit
-// follows it and the log starts there, so every watcher gets a reset.
-func (tx *Tx) logReset() error {
-	tx.changes = nil
-	for range 2 {
-		if err := tx.Log(rebaseID()); err != nil {
-			return err
-		}
-	}
-	if err := tx.keepUnconfirmed(tx.head.version); err != nil {
-		return err
-	}
-	tx.entries = tx.entries[len(tx.entries)-1:]
-	return tx.do(`DELETE FROM hostd_log WHERE version < ?`, tx.head.version)
-}

@@ -1,10 +1,11 @@
-package adapter
+package outbox
 
 import (
 	"bytes"
 	"context"
 	"database/sql/driver"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -13,19 +14,19 @@ const maxSwapChanges = 8 << 20
 
 // ClearStage drops what an unfinished snapshot has left.
 func (s *ScopeTx) ClearStage() error {
-	return s.tx.do(`DELETE FROM hostd_staged WHERE scope = ?`, s.name)
+	return s.tx.Do(`DELETE FROM hostd_staged WHERE scope = ?`, s.name)
 }
 
 // Stage adds rows to a snapshot that readers do not see yet. With them, loaded of total have come.
 func (s *ScopeTx) Stage(rows []protocol.RowState, loaded, total int64) error {
 	for _, row := range rows {
 		shown, _ := checkUpstreamRow(row) // nil if it is invalid
-		if err := s.tx.do(`INSERT INTO hostd_staged VALUES(?, ?, ?, ?, CAST(? AS TEXT))`,
+		if err := s.tx.Do(`INSERT INTO hostd_staged VALUES(?, ?, ?, ?, CAST(? AS TEXT))`,
 			s.name, row.Collection, row.Key, bytes.Equal(shown, row.Value), row.Value); err != nil {
 			return err
 		}
 	}
-	return s.tx.do(`UPDATE hostd_scopes SET loaded = ?, total = ? WHERE name = ?`, loaded, total, s.name)
+	return s.tx.Do(`UPDATE hostd_scopes SET loaded = ?, total = ? WHERE name = ?`, loaded, total, s.name)
 }
 
 // These select collection, key and confirmed value for scope ?1, in the
@@ -50,7 +51,7 @@ func (b *rebase) showAll(query, collection string, between func() error) error {
 	for after := ""; ; {
 		var page []protocol.RowState
 		size := 0
-		if err := b.tx.each(context.Background(), query, []driver.Value{b.name, collection, after}, func(r record) bool {
+		if err := b.tx.QueryEach(context.Background(), query, []driver.Value{b.name, collection, after}, func(r adapter.Record) bool {
 			row := rowStateOf(r)
 			page, after = append(page, row), row.Key
 			size += 128 + len(row.Key) + len(row.Value)
@@ -99,7 +100,7 @@ func (s *ScopeTx) Swap(head protocol.Head, verdicts []protocol.Verdict) error {
 		return err
 	}
 	const unbound = ` WHERE scope = ?1 AND collection NOT IN (SELECT name FROM hostd_collections WHERE scope = ?1)`
-	if err := s.tx.doAll([]driver.Value{s.name, asideUnbound},
+	if err := doAll(s.tx, []driver.Value{s.name, asideUnbound},
 		`DELETE FROM hostd_confirmed`+unbound,
 		`INSERT INTO hostd_confirmed SELECT scope, collection, key, ?2, value FROM hostd_staged`+unbound,
 		`UPDATE hostd_scopes SET aside = (SELECT count(*) FROM hostd_confirmed WHERE scope = ?1 AND aside NOT NULL) WHERE name = ?1`,
@@ -122,22 +123,22 @@ func (b *rebase) swapCollection(collection string) error {
 			return nil
 		}
 		copied = true
-		return b.tx.do(`INSERT OR IGNORE INTO hostd_rows(collection, key, version, value)
+		return b.tx.Do(`INSERT OR IGNORE INTO hostd_rows(collection, key, version, value)
 			SELECT collection, key, ?3, value FROM hostd_staged s WHERE scope = ?1 AND collection = ?2 AND plain AND NOT `+keptApart,
 			b.name, collection, b.tx.NextVersion())
 	}
 	// In a collection that shows nothing yet, that is known from the start.
-	fresh, err := b.tx.row(`SELECT count(*), sum(octet_length(value)) FROM hostd_staged WHERE scope = ?1 AND collection = ?2
+	fresh, err := b.tx.QueryRow(`SELECT count(*), sum(octet_length(value)) FROM hostd_staged WHERE scope = ?1 AND collection = ?2
 		AND NOT EXISTS (SELECT 1 FROM hostd_rows WHERE collection = ?2)`, b.name, collection)
 	if err != nil {
 		return err
 	}
-	if fresh.int(1) > maxSwapChanges {
+	if fresh.Int(1) > maxSwapChanges {
 		b.reset = true
 		if err := copyPlain(); err != nil {
 			return err
 		}
-		if inserted, err := b.tx.row(`SELECT changes()`); err != nil || inserted.int(0) == fresh.int(0) {
+		if inserted, err := b.tx.QueryRow(`SELECT changes()`); err != nil || inserted.Int(0) == fresh.Int(0) {
 			return err
 		}
 	}

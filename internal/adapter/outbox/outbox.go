@@ -1,4 +1,4 @@
-package adapter
+package outbox
 
 import (
 	"bytes"
@@ -12,11 +12,12 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// entry is a row of hostd_outbox.
-type entry struct {
+// item is a row of hostd_outbox: one local commit that awaits the upstream.
+type item struct {
 	protocol.OutboxEntry
 	seq, size int64
 	sent      bool
@@ -24,32 +25,32 @@ type entry struct {
 	request   []byte
 }
 
-const entrySQL = `SELECT seq, scope, blocked, sent, bytes, created_ms, ticket, id, code, message, CAST(ops AS BLOB) FROM hostd_outbox `
+const itemSQL = `SELECT seq, scope, blocked, sent, bytes, created_ms, ticket, id, code, message, CAST(ops AS BLOB) FROM hostd_outbox `
 
-func entryOf(r record) (*entry, error) {
-	sum := sha256.Sum256(r.bytes(10))
-	e := &entry{seq: r.int(0), sent: r.int(3) != 0, size: r.int(4), ticket: r.text(6), request: sum[:16]}
-	e.OutboxEntry = protocol.OutboxEntry{Scope: r.text(1), ID: r.text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.int(5)).UTC(), State: "pending"}
-	if r.int(2) != 0 {
-		e.State, e.Err = "blocked", protocol.Coded(protocol.Conflict, r.text(8), "%s", r.text(9))
+func itemOf(r adapter.Record) (*item, error) {
+	sum := sha256.Sum256(r.Bytes(10))
+	e := &item{seq: r.Int(0), sent: r.Int(3) != 0, size: r.Int(4), ticket: r.Text(6), request: sum[:16]}
+	e.OutboxEntry = protocol.OutboxEntry{Scope: r.Text(1), ID: r.Text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.Int(5)).UTC(), State: "pending"}
+	if r.Int(2) != 0 {
+		e.State, e.Err = "blocked", protocol.Coded(protocol.Conflict, r.Text(8), "%s", r.Text(9))
 	}
-	if err := jsonv2.Unmarshal(r.bytes(10), &e.Ops); err != nil {
+	if err := jsonv2.Unmarshal(r.Bytes(10), &e.Ops); err != nil {
 		return nil, protocol.Errorf(protocol.Failed, "the outbox entry %s is damaged; unbind its scope and bind it again: %w", e.ID, err)
 	}
 	return e, nil
 }
 
-// entry returns nil if there is none at seq.
-func (c *Conn) entry(seq int64) (*entry, error) {
-	r, err := c.row(entrySQL+`WHERE seq = ?`, seq)
+// itemAt returns nil if there is none at seq.
+func itemAt(tx *adapter.Tx, seq int64) (*item, error) {
+	r, err := tx.QueryRow(itemSQL+`WHERE seq = ?`, seq)
 	if r == nil {
 		return nil, err
 	}
-	return entryOf(r)
+	return itemOf(r)
 }
 
-// byRow groups the entry's writes by the row they change.
-func (e *entry) byRow() map[protocol.RowID][]protocol.Write {
+// byRow groups the item's writes by the row they change.
+func (e *item) byRow() map[protocol.RowID][]protocol.Write {
 	rows := make(map[protocol.RowID][]protocol.Write, len(e.Ops))
 	for _, w := range e.Ops {
 		rows[w.Row()] = append(rows[w.Row()], w)
@@ -57,12 +58,12 @@ func (e *entry) byRow() map[protocol.RowID][]protocol.Write {
 	return rows
 }
 
-// Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
-func (c *Conn) Outbox(ctx context.Context, scope string, visit func(protocol.OutboxEntry) bool) error {
+// List streams the unconfirmed transactions of a scope, or with "" of all, in order.
+func List(ctx context.Context, c *adapter.Conn, scope string, visit func(protocol.OutboxEntry) bool) error {
 	var damage error
-	err := c.each(ctx, entrySQL+`WHERE ? IN ('', scope) ORDER BY seq`, []driver.Value{scope}, func(r record) bool {
-		var e *entry
-		e, damage = entryOf(r)
+	err := c.QueryEach(ctx, itemSQL+`WHERE ? IN ('', scope) ORDER BY seq`, []driver.Value{scope}, func(r adapter.Record) bool {
+		var e *item
+		e, damage = itemOf(r)
 		return damage == nil && visit(e.OutboxEntry)
 	})
 	return cmp.Or(err, damage)
@@ -70,24 +71,16 @@ func (c *Conn) Outbox(ctx context.Context, scope string, visit func(protocol.Out
 
 // Unconfirmed returns the scope in whose outbox the commit of a version waits,
 // or "" if it waits in none. Its error says if it is blocked or was discarded.
-func (c *Conn) Unconfirmed(version int64) (scope string, err error) {
-	r, err := c.row(`SELECT scope, code, message FROM hostd_outbox WHERE seq = ?1
+func Unconfirmed(c *adapter.Conn, version int64) (scope string, err error) {
+	r, err := c.QueryRow(`SELECT scope, code, message FROM hostd_outbox WHERE seq = ?1
 		UNION ALL SELECT '', '`+protocol.CodeDiscarded+`', 'it was taken out of the outbox' FROM hostd_discarded WHERE version = ?1`, version)
 	if r == nil {
 		return "", err
 	}
 	if r[1] != nil {
-		err = protocol.Coded(protocol.Conflict, r.text(1), "the commit of version %d is not confirmed: %s", version, r.text(2))
+		err = protocol.Coded(protocol.Conflict, r.Text(1), "the commit of version %d is not confirmed: %s", version, r.Text(2))
 	}
-	return r.text(0), err
-}
-
-func (c *Conn) ints(query string, args ...driver.Value) (all []int64, err error) {
-	err = c.each(context.Background(), query, args, func(r record) bool {
-		all = append(all, r.int(0))
-		return true
-	})
-	return all, err
+	return r.Text(0), err
 }
 
 // Take returns the next transactions to submit, at least one if there is any,
@@ -97,14 +90,14 @@ func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
 		size, last int64
 		damage     error
 	)
-	err = s.tx.each(context.Background(), entrySQL+`WHERE scope = ? AND blocked = 0 ORDER BY seq`, []driver.Value{s.name}, func(r record) bool {
-		size += int64(len(r.bytes(10)))
+	err = s.tx.QueryEach(context.Background(), itemSQL+`WHERE scope = ? AND blocked = 0 ORDER BY seq`, []driver.Value{s.name}, func(r adapter.Record) bool {
+		size += int64(len(r.Bytes(10)))
 		if n := len(batch.Transactions); n > 0 && (n >= limit.Count || size > limit.Bytes) {
 			batch.More = true
 			return false
 		}
-		var e *entry
-		if e, damage = entryOf(r); damage != nil {
+		var e *item
+		if e, damage = itemOf(r); damage != nil {
 			return false
 		}
 		batch.Transactions = append(batch.Transactions, protocol.Transaction{ID: e.ticket, Request: e.request, Writes: e.Ops})
@@ -116,7 +109,7 @@ func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
 	if err := cmp.Or(err, damage); err != nil || len(batch.Transactions) == 0 {
 		return batch, err
 	}
-	return batch, s.tx.doAll([]driver.Value{s.name, last, time.Now().UnixMilli()},
+	return batch, doAll(s.tx, []driver.Value{s.name, last, time.Now().UnixMilli()},
 		`UPDATE hostd_outbox SET sent = 1 WHERE scope = ?1 AND blocked = 0 AND seq <= ?2 AND NOT sent`,
 		`UPDATE hostd_scopes SET sent_ms = ?3 WHERE name = ?1`)
 }
@@ -124,7 +117,7 @@ func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
 // PutBack notes that the upstream took none of a batch, so that it can still be discarded.
 func (s *ScopeTx) PutBack(batch protocol.Batch) error {
 	for _, ticket := range batch.First {
-		if err := s.tx.do(`UPDATE hostd_outbox SET sent = 0 WHERE seq = ? AND ticket = ?`, seqOf(ticket), ticket); err != nil {
+		if err := s.tx.Do(`UPDATE hostd_outbox SET sent = 0 WHERE seq = ? AND ticket = ?`, seqOf(ticket), ticket); err != nil {
 			return err
 		}
 	}
@@ -132,42 +125,42 @@ func (s *ScopeTx) PutBack(batch protocol.Batch) error {
 }
 
 // Sent returns the upstream's ids for the transactions that may have reached it.
-func (c *Conn) Sent(ctx context.Context, scope string) (tickets []string, err error) {
-	err = c.each(ctx, `SELECT ticket FROM hostd_outbox WHERE scope = ? AND sent`, []driver.Value{scope}, func(r record) bool {
-		tickets = append(tickets, r.text(0))
+func Sent(ctx context.Context, c *adapter.Conn, scope string) (tickets []string, err error) {
+	err = c.QueryEach(ctx, `SELECT ticket FROM hostd_outbox WHERE scope = ? AND sent`, []driver.Value{scope}, func(r adapter.Record) bool {
+		tickets = append(tickets, r.Text(0))
 		return true
 	})
 	return tickets, err
 }
 
-// seqOf is 0, which no entry has, for an id that is no ticket.
+// seqOf is 0, which no item has, for an id that is no ticket.
 func seqOf(ticket string) int64 {
 	_, digits, _ := strings.Cut(ticket, ":")
 	seq, _ := strconv.ParseInt(digits, 10, 64)
 	return seq
 }
 
-// match returns the entry that has both the id and the request hash, or nil.
-func (s *ScopeTx) match(ticket string, request []byte) (*entry, error) {
-	r, err := s.tx.row(entrySQL+`WHERE seq = ? AND ticket = ? AND scope = ?`, seqOf(ticket), ticket, s.name)
+// match returns the item that has both the id and the request hash, or nil.
+func (s *ScopeTx) match(ticket string, request []byte) (*item, error) {
+	r, err := s.tx.QueryRow(itemSQL+`WHERE seq = ? AND ticket = ? AND scope = ?`, seqOf(ticket), ticket, s.name)
 	if r == nil {
 		return nil, err
 	}
-	e, err := entryOf(r)
+	e, err := itemOf(r)
 	if err != nil || !bytes.Equal(e.request, request) {
 		return nil, err
 	}
 	return e, nil
 }
 
-// remove takes an entry out of the outbox. Its rows must be rebased.
-func (s *ScopeTx) remove(e *entry) error {
+// remove takes an item out of the outbox. Its rows must be rebased.
+func (s *ScopeTx) remove(e *item) error {
 	for i := range e.Ops {
-		if err := s.tx.do(`DELETE FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq = ?`, e.Ops[i].Collection, e.Ops[i].Key, e.seq); err != nil {
+		if err := s.tx.Do(`DELETE FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq = ?`, e.Ops[i].Collection, e.Ops[i].Key, e.seq); err != nil {
 			return err
 		}
 	}
-	return s.tx.doAll([]driver.Value{e.seq, s.name, e.Err != nil, e.size},
+	return doAll(s.tx, []driver.Value{e.seq, s.name, e.Err != nil, e.size},
 		`DELETE FROM hostd_outbox WHERE seq = ?1`,
 		`UPDATE hostd_scopes SET entries = entries - 1, adopted = adopted - (?1 < 0), blocked = blocked - ?3, bytes = bytes - ?4 WHERE name = ?2`)
 }

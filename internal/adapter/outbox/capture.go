@@ -1,18 +1,23 @@
-package adapter
+package outbox
 
 import (
-	"cmp"
-	"context"
 	"database/sql/driver"
 	"time"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
+// Observe returns the observer that puts a transaction's commits to synced
+// collections in the outbox. It is an [adapter.NewObserver].
+func Observe(tx *adapter.Tx) adapter.Observer { return &capture{tx: tx} }
+
 // capture gathers what the commit under way does to synced collections. It
-// writes nothing until the commit is sure to apply, and refuses an op before
-// that op has written.
+// writes nothing until the commit is sure to apply, and refuses an op with a
+// key before that op has written.
 type capture struct {
+	tx *adapter.Tx
+
 	scope  string
 	local  *protocol.Op // one that is outside any scope
 	writes []protocol.Write
@@ -44,76 +49,79 @@ var treatments = map[protocol.OpKind]treatment{
 	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly,
 }
 
-// captureOp is called before op is applied.
-func (tx *Tx) captureOp(op *protocol.Op) error {
-	tx.capture.deleting = false
-	if !tx.syncs || treatments[op.Kind] == localOnly {
+// Op implements adapter.Observer. The upstream gets ops, not the rows that result,
+// so that the patches and increments of several machines add up.
+func (c *capture) Op(op *protocol.Op) error {
+	c.deleting = false
+	if !c.tx.HasScopes() || treatments[op.Kind] == localOnly {
 		return nil
 	}
-	synced, err := tx.enterScope(op)
+	synced, err := c.enterScope(op)
 	switch {
 	case !synced || err != nil:
 		return err
 	case treatments[op.Kind] == refused:
-		return protocol.Errorf(protocol.Invalid, "the op %q cannot be synced, and %q is bound to the scope %q", op.Kind, op.Collection, tx.capture.scope)
-	case op.Key != "":
-		w := protocol.Write{Kind: op.Kind, Collection: op.Collection, Key: op.Key, Value: op.Value, Field: op.Field}
-		if op.By != "" {
-			w.By = []byte(op.By)
-		}
-		return tx.captureWrite(w, op.IfVersion != nil)
-	}
-	// The upstream is told to delete the rows seen here, not any that others have added since.
-	if tx.capture.deleting = true; op.Kind != protocol.OpTruncate {
-		return nil // DeleteRow tells which
-	}
-	var refusal error
-	err = tx.each(context.Background(), `SELECT key FROM hostd_rows WHERE collection = ?`, []driver.Value{op.Collection}, func(r record) bool {
-		refusal = tx.captureDelete(op.Collection, r.text(0))
-		return refusal == nil
-	})
-	return cmp.Or(err, refusal)
-}
-
-// captureDelete is called before a row is deleted.
-func (tx *Tx) captureDelete(collection, key string) error {
-	if !tx.capture.deleting {
+		return protocol.Errorf(protocol.Invalid, "the op %q cannot be synced, and %q is bound to the scope %q", op.Kind, op.Collection, c.scope)
+	case op.Key == "":
+		// The upstream is told to delete the rows seen here, not any that others have added since.
+		c.deleting = true
 		return nil
 	}
-	return tx.captureWrite(protocol.Write{Kind: protocol.OpDelete, Collection: collection, Key: key}, false)
+	w := protocol.Write{Kind: op.Kind, Collection: op.Collection, Key: op.Key, Value: op.Value, Field: op.Field}
+	if op.By != "" {
+		w.By = []byte(op.By)
+	}
+	row, err := c.tx.Row(op.Collection, op.Key)
+	if err != nil {
+		return err
+	}
+	if op.IfVersion != nil {
+		w.If = protocol.Fingerprint(row.Value)
+	}
+	return c.add(w, row.Value)
 }
 
+// WantsRows implements adapter.Observer. A rebase changes rows with no op, and so is not captured.
+func (c *capture) WantsRows(string) bool { return c.deleting }
+
+// Row implements adapter.Observer.
+func (c *capture) Row(collection string, before, _ protocol.Row) error {
+	return c.add(protocol.Write{Kind: protocol.OpDelete, Collection: collection, Key: before.Key}, before.Value)
+}
+
+// Drop implements adapter.Observer.
+func (c *capture) Drop() { *c = capture{tx: c.tx} }
+
 // enterScope reports whether op's collection is synced, and keeps a commit within one scope.
-func (tx *Tx) enterScope(op *protocol.Op) (bool, error) {
-	c := &tx.capture
-	facts, err := tx.collection(op.Collection)
+func (c *capture) enterScope(op *protocol.Op) (bool, error) {
+	info, err := c.tx.Collection(op.Collection)
 	switch {
 	case err != nil:
 		return false, err
-	case facts.scope == "":
+	case info.Scope == "":
 		c.local = op
 	case c.scope == "":
-		r, err := tx.row(`SELECT entries - adopted >= max_count, max_bytes - bytes, blocked FROM hostd_scopes WHERE name = ?`, facts.scope)
+		r, err := c.tx.QueryRow(`SELECT entries - adopted >= max_count, max_bytes - bytes, blocked FROM hostd_scopes WHERE name = ?`, info.Scope)
 		if r == nil {
 			return false, err
 		}
-		c.scope, c.full, c.room, c.blocked = facts.scope, r.int(0) != 0, r.int(1), r.int(2) > 0
+		c.scope, c.full, c.room, c.blocked = info.Scope, r.Int(0) != 0, r.Int(1), r.Int(2) > 0
 		c.before = map[protocol.RowID][]byte{}
-	case c.scope != facts.scope:
-		return false, protocol.Errorf(protocol.Invalid, "a commit may touch one synced scope, not both %q and %q: split it", c.scope, facts.scope)
+	case c.scope != info.Scope:
+		return false, protocol.Errorf(protocol.Invalid, "a commit may touch one synced scope, not both %q and %q: split it", c.scope, info.Scope)
 	}
 	switch {
 	case c.scope == "" || c.local == nil:
-		return facts.scope != "", nil
+		return info.Scope != "", nil
 	case c.local.Kind == protocol.OpSQL:
 		return false, protocol.Errorf(protocol.Invalid, "a commit to the synced scope %q cannot also hold sql: split it", c.scope)
 	}
 	return false, protocol.Errorf(protocol.Invalid, "a commit to the synced scope %q cannot also write the local collection %q: split it", c.scope, c.local.Collection)
 }
 
-func (tx *Tx) captureWrite(w protocol.Write, guarded bool) error {
+// add captures a write to a row whose value is before, if the outbox has room.
+func (c *capture) add(w protocol.Write, before []byte) error {
 	const overhead = 48
-	c := &tx.capture
 	c.size += int64(overhead + len(w.Collection) + len(w.Key) + len(w.Value) + len(w.Field) + len(w.By))
 	if c.size > protocol.MaxCommit {
 		return protocol.Errorf(protocol.Invalid, "a synced commit lists each row that it deletes, and this one is past the limit of 64 MiB: split it")
@@ -122,38 +130,34 @@ func (tx *Tx) captureWrite(w protocol.Write, guarded bool) error {
 		return protocol.Coded(protocol.Conflict, protocol.CodeOutboxFull,
 			"the outbox of the scope %q is full: sync it, or see `hostd outbox` for what is blocked", c.scope)
 	}
-	row, err := tx.Row(w.Collection, w.Key)
-	if err := cmp.Or(err, checkSyncable("key", w.Key)); err != nil {
+	if err := checkSyncable("key", w.Key); err != nil {
 		return err
 	}
-	if guarded {
-		w.If = protocol.Fingerprint(row.Value)
-	}
 	if _, seen := c.before[w.Row()]; !seen {
-		c.before[w.Row()] = row.Value
+		c.before[w.Row()] = before
 	}
 	c.writes = append(c.writes, w)
 	return nil
 }
 
-// enqueue puts what was captured in the outbox, as the commit under way.
-func (tx *Tx) enqueue(id string) error {
-	c := tx.capture
-	if tx.capture = (capture{}); len(c.writes) == 0 {
+// Log implements adapter.Observer. It puts what was captured in the outbox.
+func (c *capture) Log(commit protocol.Entry) error {
+	defer c.Drop()
+	if len(c.writes) == 0 {
 		return nil
 	}
 	ops, err := protocol.Marshal(c.writes)
 	if err != nil {
 		return err
 	}
-	seq, blocked := tx.NextVersion(), false
+	seq, blocked := commit.Version, false
 	for row, before := range c.before {
 		if c.blocked && !blocked {
-			if blocked, err = tx.blockedBefore(row, seq); err != nil {
+			if blocked, err = blockedBefore(c.tx, row, seq); err != nil {
 				return err
 			}
 		}
-		if err := tx.doAll([]driver.Value{row.Collection, row.Key, seq, c.scope, blobOrNull(before)},
+		if err := doAll(c.tx, []driver.Value{row.Collection, row.Key, seq, c.scope, blobOrNull(before)},
 			`INSERT INTO hostd_outbox_rows VALUES(?1, ?2, ?3)`,
 			`INSERT OR IGNORE INTO hostd_confirmed VALUES(?4, ?1, ?2, NULL, CAST(?5 AS TEXT))`); err != nil {
 			return err
@@ -163,14 +167,7 @@ func (tx *Tx) enqueue(id string) error {
 	if blocked {
 		code, message = protocol.CodeDepends, dependsMessage
 	}
-	return tx.doAll([]driver.Value{c.scope, blocked, c.size, seq, time.Now().UnixMilli(), id, code, message, []byte(ops)},
+	return doAll(c.tx, []driver.Value{c.scope, blocked, c.size, seq, time.Now().UnixMilli(), commit.ID, code, message, []byte(ops)},
 		`INSERT INTO hostd_outbox VALUES(?4, ?1, ?2, 0, ?3, ?5, `+ticketSQL+`?4, ?6, ?7, ?8, CAST(?9 AS TEXT))`,
 		`UPDATE hostd_scopes SET entries = entries + 1, blocked = blocked + ?2, bytes = bytes + ?3 WHERE name = ?1`)
-}
-
-func blobOrNull(value []byte) driver.Value {
-	if value == nil {
-		return nil
-	}
-	return value
 }

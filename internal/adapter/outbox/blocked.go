@@ -1,4 +1,4 @@
-package adapter
+package outbox
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
+	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -14,35 +15,35 @@ import (
 
 const dependsMessage = "it builds on a blocked transaction"
 
-func (c *Conn) blockedBefore(row protocol.RowID, seq int64) (bool, error) {
-	r, err := c.row(`SELECT blocked FROM hostd_outbox WHERE seq = (SELECT max(seq) FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq < ?)`,
+func blockedBefore(tx *adapter.Tx, row protocol.RowID, seq int64) (bool, error) {
+	r, err := tx.QueryRow(`SELECT blocked FROM hostd_outbox WHERE seq = (SELECT max(seq) FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq < ?)`,
 		row.Collection, row.Key, seq)
-	return r != nil && r.int(0) != 0, err
+	return r != nil && r.Int(0) != 0, err
 }
 
-// block blocks an entry and all that build on it.
-func (s *ScopeTx) block(first *entry, why *protocol.Error) error {
+// block blocks an item and all that build on it.
+func (s *ScopeTx) block(first *item, why *protocol.Error) error {
 	mark := func(seq int64, code, message string) error {
-		n, err := s.tx.exec(`UPDATE hostd_outbox SET blocked = 1, code = ?, message = ? WHERE seq = ? AND NOT blocked`, code, message, seq)
+		n, err := s.tx.Exec(`UPDATE hostd_outbox SET blocked = 1, code = ?, message = ? WHERE seq = ? AND NOT blocked`, code, message, seq)
 		if err != nil {
 			return err
 		}
-		return s.tx.do(`UPDATE hostd_scopes SET blocked = blocked + ? WHERE name = ?`, n, s.name)
+		return s.tx.Do(`UPDATE hostd_scopes SET blocked = blocked + ? WHERE name = ?`, n, s.name)
 	}
 	if err := mark(first.seq, cmp.Or(why.Code, string(why.Kind)), why.Message); err != nil {
 		return err
 	}
-	for work := []*entry{first}; len(work) > 0; work = work[1:] {
+	for work := []*item{first}; len(work) > 0; work = work[1:] {
 		for row := range work[0].byRow() {
-			r, err := s.tx.row(entrySQL+`WHERE NOT blocked AND seq = (SELECT min(seq) FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq > ?)`,
+			r, err := s.tx.QueryRow(itemSQL+`WHERE NOT blocked AND seq = (SELECT min(seq) FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq > ?)`,
 				row.Collection, row.Key, work[0].seq)
 			if err != nil {
 				return err
 			} else if r == nil {
 				continue
 			}
-			next, err := entryOf(r)
-			if err := cmp.Or(err, mark(r.int(0), protocol.CodeDepends, dependsMessage)); err != nil {
+			next, err := itemOf(r)
+			if err := cmp.Or(err, mark(r.Int(0), protocol.CodeDepends, dependsMessage)); err != nil {
 				return err
 			}
 			work = append(work, next)
@@ -51,34 +52,34 @@ func (s *ScopeTx) block(first *entry, why *protocol.Error) error {
 	return nil
 }
 
-// unblock makes an entry pending, unless it builds on one that is blocked. It
+// unblock makes an item pending, unless it builds on one that is blocked. It
 // gets a new ticket, since the upstream remembers its answer to the old one.
-func (s *ScopeTx) unblock(e *entry) (bool, error) {
+func (s *ScopeTx) unblock(e *item) (bool, error) {
 	for row := range e.byRow() {
-		if blocked, err := s.tx.blockedBefore(row, e.seq); blocked || err != nil {
+		if blocked, err := blockedBefore(s.tx, row, e.seq); blocked || err != nil {
 			return false, err
 		}
 	}
-	return true, s.tx.doAll([]driver.Value{e.seq, s.name},
+	return true, doAll(s.tx, []driver.Value{e.seq, s.name},
 		`UPDATE hostd_outbox SET blocked = 0, sent = 0, code = NULL, message = NULL, ticket = `+ticketSQL+`seq WHERE seq = ?1`,
 		`UPDATE hostd_scopes SET blocked = blocked - 1 WHERE name = ?2`)
 }
 
-// release unblocks the entries that no longer build on a blocked one.
+// release unblocks the items that no longer build on a blocked one.
 func (s *ScopeTx) release() error {
-	seqs, err := s.tx.ints(`SELECT seq FROM hostd_outbox WHERE scope = ? AND blocked = 1 AND code = ? ORDER BY seq`, s.name, protocol.CodeDepends)
+	seqs, err := ints(s.tx, `SELECT seq FROM hostd_outbox WHERE scope = ? AND blocked = 1 AND code = ? ORDER BY seq`, s.name, protocol.CodeDepends)
 	if err != nil {
 		return err
 	}
-	return s.eachEntry(seqs, func(e *entry) error {
+	return s.eachItem(seqs, func(e *item) error {
 		_, err := s.unblock(e)
 		return err
 	})
 }
 
-func (s *ScopeTx) eachEntry(seqs []int64, visit func(*entry) error) error {
+func (s *ScopeTx) eachItem(seqs []int64, visit func(*item) error) error {
 	for _, seq := range seqs {
-		e, err := s.tx.entry(seq)
+		e, err := itemAt(s.tx, seq)
 		if err == nil {
 			err = visit(e)
 		}
@@ -90,17 +91,17 @@ func (s *ScopeTx) eachEntry(seqs []int64, visit func(*entry) error) error {
 }
 
 // eachScope visits the scopes that hold the commits with these ids or, with
-// none, those that hold blocked ones. It returns how many entries there were.
-func (tx *Tx) eachScope(scope string, ids []string, visit func(*ScopeTx, []int64) error) (count int, err error) {
+// none, those that hold blocked ones. It returns how many items there were.
+func eachScope(tx *adapter.Tx, scope string, ids []string, visit func(*ScopeTx, []int64) error) (count int, err error) {
 	found := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		found[id] = false
 	}
 	chosen := map[string][]int64{}
-	if err := tx.each(context.Background(), `SELECT seq, scope, blocked, id FROM hostd_outbox WHERE ? IN ('', scope) ORDER BY seq`,
-		[]driver.Value{scope}, func(r record) bool {
-			if _, named := found[r.text(3)]; named || len(ids) == 0 && r.int(2) != 0 {
-				chosen[r.text(1)], found[r.text(3)] = append(chosen[r.text(1)], r.int(0)), true
+	if err := tx.QueryEach(context.Background(), `SELECT seq, scope, blocked, id FROM hostd_outbox WHERE ? IN ('', scope) ORDER BY seq`,
+		[]driver.Value{scope}, func(r adapter.Record) bool {
+			if _, named := found[r.Text(3)]; named || len(ids) == 0 && r.Int(2) != 0 {
+				chosen[r.Text(1)], found[r.Text(3)] = append(chosen[r.Text(1)], r.Int(0)), true
 				count++
 			}
 			return true
@@ -111,7 +112,7 @@ func (tx *Tx) eachScope(scope string, ids []string, visit func(*ScopeTx, []int64
 		return 0, protocol.Errorf(protocol.NotFound, "the outbox has no transaction %q: it may have been confirmed", ids[i])
 	}
 	for name, seqs := range chosen {
-		s, err := tx.OnScope(name)
+		s, err := OnScope(tx, name)
 		if err == nil {
 			err = visit(s, seqs)
 		}
@@ -128,9 +129,9 @@ func (tx *Tx) eachScope(scope string, ids []string, visit func(*ScopeTx, []int64
 // Retry makes blocked transactions pending again: those with these commit ids
 // or, with none, all of scope, where "" is every scope. With force they lose
 // their preconditions.
-func (tx *Tx) Retry(scope string, ids []string, force bool) (int, error) {
-	return tx.eachScope(scope, ids, func(s *ScopeTx, seqs []int64) error {
-		return s.eachEntry(seqs, func(e *entry) error {
+func Retry(tx *adapter.Tx, scope string, ids []string, force bool) (int, error) {
+	return eachScope(tx, scope, ids, func(s *ScopeTx, seqs []int64) error {
+		return s.eachItem(seqs, func(e *item) error {
 			if e.Err == nil {
 				return protocol.Errorf(protocol.Conflict, "the transaction %q is not blocked", e.ID)
 			}
@@ -144,14 +145,14 @@ func (tx *Tx) Retry(scope string, ids []string, force bool) (int, error) {
 			}
 			// release frees it if what it builds on is among those retried.
 			if len(ids) > 1 {
-				return s.tx.do(`UPDATE hostd_outbox SET code = ?, message = ? WHERE seq = ?`, protocol.CodeDepends, dependsMessage, e.seq)
+				return s.tx.Do(`UPDATE hostd_outbox SET code = ?, message = ? WHERE seq = ?`, protocol.CodeDepends, dependsMessage, e.seq)
 			}
 			return protocol.Coded(protocol.Conflict, protocol.CodeDepends, "the transaction %q builds on a blocked one: retry or discard that first", e.ID)
 		})
 	})
 }
 
-func (s *ScopeTx) dropPreconditions(e *entry) error {
+func (s *ScopeTx) dropPreconditions(e *item) error {
 	for i := range e.Ops {
 		w := &e.Ops[i]
 		if w.If, w.Adopt = "", false; w.Kind == protocol.OpInsert {
@@ -162,21 +163,21 @@ func (s *ScopeTx) dropPreconditions(e *entry) error {
 	if err != nil {
 		return err
 	}
-	return s.tx.do(`UPDATE hostd_outbox SET ops = ? WHERE seq = ?`, string(ops), e.seq)
+	return s.tx.Do(`UPDATE hostd_outbox SET ops = ? WHERE seq = ?`, string(ops), e.seq)
 }
 
 // Discard takes transactions, chosen as for Retry, out of the outbox, and rolls their rows back.
-func (tx *Tx) Discard(scope string, ids []string) (int, error) {
-	return tx.eachScope(scope, ids, func(s *ScopeTx, seqs []int64) error {
+func Discard(tx *adapter.Tx, scope string, ids []string) (int, error) {
+	return eachScope(tx, scope, ids, func(s *ScopeTx, seqs []int64) error {
 		b := s.rebase(protocol.MaxCommit)
-		if err := s.eachEntry(seqs, func(e *entry) error {
+		if err := s.eachItem(seqs, func(e *item) error {
 			if e.sent && e.Err == nil {
 				return protocol.Errorf(protocol.Conflict, "the transaction %q may have reached the upstream: sync to find out", e.ID)
 			}
 			if err := b.drop(e); err != nil {
 				return err
 			}
-			return tx.do(`INSERT INTO hostd_discarded SELECT ?1 WHERE ?1 > 0`, e.seq)
+			return tx.Do(`INSERT INTO hostd_discarded SELECT ?1 WHERE ?1 > 0`, e.seq)
 		}); err != nil {
 			return err
 		}
