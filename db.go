@@ -11,6 +11,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/leader"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // DB is one member of a database's group. It is safe for concurrent use. Two
@@ -28,7 +29,7 @@ type DB struct {
 	sources, askers, remoteQueries sync.Map
 
 	sql     func() *sql.DB
-	sqlHook adapter.Hook
+	sqlHook sqlite.Hook
 
 	// life ends when Close is called, which then waits for tasks before it
 	// closes the member, so that they can still commit as they finish.

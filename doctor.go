@@ -11,6 +11,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
 
@@ -29,7 +30,7 @@ func Diagnose(ctx context.Context, path string) ([]Finding, error) {
 	if err != nil {
 		return nil, protocol.AsError(err)
 	}
-	file := adapter.NewFile(path)
+	file := adapter.NewFile(sqlite.Default(), path)
 	defer file.Close()
 	if file.Empty() {
 		return nil, protocol.Errorf(protocol.NotFound, "there is no database at %s", path)

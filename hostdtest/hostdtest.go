@@ -17,6 +17,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // waitLimit bounds every wait, so that a hang fails its own test.
@@ -149,7 +150,7 @@ func (g *Group) verify() {
 	}
 	ctx, cancel := g.context()
 	defer cancel()
-	file := adapter.NewFile(g.Path)
+	file := adapter.NewFile(sqlite.Default(), g.Path)
 	defer file.Close()
 	err := file.Load(ctx, false)
 	if err == nil {

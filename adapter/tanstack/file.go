@@ -14,12 +14,11 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
-	_ "github.com/mattn/go-sqlite3" // the driver
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 var (
@@ -72,11 +71,11 @@ func Open(ctx context.Context, path string) (*File, error) {
 	}
 	// Even to read a file in WAL mode SQLite creates two more beside it, and leaves
 	// them there. A file that nobody is writing can do without, and without locks.
-	f, settings := &File{path: path}, "mode=ro"
+	f := &File{path: path}
 	if !exists(path+"-wal") && !exists(path+"-journal") {
-		f.atRest, settings = info, "mode=ro&immutable=1"
+		f.atRest = info
 	}
-	if f.db, err = sql.Open("sqlite3", (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String()); err != nil {
+	if f.db, err = sqlite.OpenReadOnly(path, f.atRest != nil); err != nil {
 		return nil, err
 	}
 	if f.tx, err = f.db.BeginTx(ctx, nil); err == nil {

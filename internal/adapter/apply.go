@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // Apply settles one request: it finds the earlier outcome of its id, or applies
@@ -92,7 +91,7 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	for i := range ops {
 		spec := opSpecs[ops[i].Kind]
 		result, err := tx.applyOp(ctx, spec, &ops[i])
-		if sqliteCode(err) == sqlite3.ErrConstraint {
+		if sqlite.CodeOf(err) == sqlite.Constraint {
 			err = protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
 		}
 		if isRejection(err) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // SchemaTable stands among the tables written when the schema has changed.
@@ -35,31 +35,31 @@ func reserved(name string) bool { return strings.HasPrefix(strings.ToLower(name)
 
 // authorize keeps users' statements off hostd's tables and, if they are
 // confined, from changing a connection that others' requests will use.
-func (u *userSQL) authorize(action int, first, second, database string) int {
+func (u *userSQL) authorize(action sqlite.Action, first, second, database string) sqlite.Verdict {
 	a := u.compiling
 	if a == nil { // one of hostd's own statements
-		return sqlite3.SQLITE_OK
+		return sqlite.Allow
 	}
-	deny := func(why string) int {
+	deny := func(why string) sqlite.Verdict {
 		a.denied = why
-		return sqlite3.SQLITE_DENY
+		return sqlite.Deny
 	}
 	const confined = "transaction control, ATTACH, TEMP objects and PRAGMAs that change something cannot be used here: a commit is its own transaction"
 	switch action {
-	case sqlite3.SQLITE_READ:
+	case sqlite.Read:
 		a.reads = addName(a.reads, first)
-	case sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE:
+	case sqlite.Insert, sqlite.Update, sqlite.Delete:
 		if database == "main" && reserved(first) {
 			return deny(notYours)
 		} else if database == "main" && !strings.HasPrefix(first, "sqlite_") {
 			a.writes = addName(a.writes, first)
 		}
-	case sqlite3.SQLITE_ALTER_TABLE:
+	case sqlite.AlterTable:
 		first, database = second, first
 		fallthrough
-	case sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_CREATE_VIEW, sqlite3.SQLITE_CREATE_VTABLE, sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_CREATE_TRIGGER,
-		sqlite3.SQLITE_DROP_TABLE, sqlite3.SQLITE_DROP_VIEW, sqlite3.SQLITE_DROP_VTABLE, sqlite3.SQLITE_DROP_INDEX, sqlite3.SQLITE_DROP_TRIGGER,
-		sqlite3.SQLITE_CREATE_TEMP_TABLE, sqlite3.SQLITE_CREATE_TEMP_VIEW, sqlite3.SQLITE_CREATE_TEMP_INDEX, sqlite3.SQLITE_CREATE_TEMP_TRIGGER:
+	case sqlite.CreateTable, sqlite.CreateView, sqlite.CreateVTable, sqlite.CreateIndex, sqlite.CreateTrigger,
+		sqlite.DropTable, sqlite.DropView, sqlite.DropVTable, sqlite.DropIndex, sqlite.DropTrigger,
+		sqlite.CreateTempTable, sqlite.CreateTempView, sqlite.CreateTempIndex, sqlite.CreateTempTrigger:
 		switch {
 		case database == "temp" && u.confined:
 			return deny(confined)
@@ -69,27 +69,27 @@ func (u *userSQL) authorize(action int, first, second, database string) int {
 		case database == "main":
 			a.writes = addName(a.writes, SchemaTable)
 		}
-	case sqlite3.SQLITE_TRANSACTION:
+	case sqlite.Transaction:
 		a.control = first
 		fallthrough
-	case sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH:
+	case sqlite.Savepoint, sqlite.Attach, sqlite.Detach:
 		if u.confined {
 			return deny(confined)
 		}
-	case sqlite3.SQLITE_PRAGMA:
+	case sqlite.Pragma:
 		a.pragma = strings.ToLower(first)
 		switch pragma, value := a.pragma, strings.ToLower(second); {
 		case u.confined && !onlyAsks(pragma, value):
 			return deny(confined)
 		case value == "":
 		case pragma == "busy_timeout": // no context can end SQLite's own wait, so hostd does the waiting
-			return sqlite3.SQLITE_IGNORE
+			return sqlite.Ignore
 		case database != "" && !strings.EqualFold(database, "main"):
 		case pragma == "journal_mode" && value != "wal", pragma == "locking_mode" && value != "normal":
 			return deny("the database is shared with other processes, which needs journal_mode WAL and locking_mode NORMAL")
 		}
 	}
-	return sqlite3.SQLITE_OK
+	return sqlite.Allow
 }
 
 // onlyAsks reports whether a pragma changes nothing. Virtual tables and

@@ -21,7 +21,7 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 	if err != nil {
 		return 0, err
 	}
-	partial := NewFile(filepath.Join(filepath.Dir(path), ".hostd-backup-"+newIdentity()))
+	partial := NewFile(f.driver, filepath.Join(filepath.Dir(path), ".hostd-backup-"+newIdentity()))
 	if err := partial.CheckWritable(); err != nil {
 		return 0, err
 	}
@@ -51,12 +51,12 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 // copyTo copies page by page, which blocks no writer. VACUUM INTO
 // would need the application's SQL functions, and could renumber rowids.
 func (f *File) copyTo(ctx context.Context, target *File) error {
-	from, err := f.connect(readSettings)
+	from, err := f.connect(readOptions)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := target.connect(createSettings)
+	to, err := target.connect(createOptions)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (f *File) copyTo(ctx context.Context, target *File) error {
 		if from.db == nil {
 			return protocol.Closed()
 		}
-		backup, err := to.db.Backup("main", from.db, "main")
+		backup, err := from.db.BackupTo(to.db)
 		if err != nil {
 			return err
 		}
@@ -87,7 +87,7 @@ func (f *File) copyTo(ctx context.Context, target *File) error {
 
 // renew makes a copy a database of its own, in one file, and returns its version.
 func (f *File) renew(ctx context.Context) (version int64, err error) {
-	c, err := f.connect(createSettings)
+	c, err := f.connect(createOptions)
 	if err != nil {
 		return 0, err
 	}

@@ -8,9 +8,8 @@ import (
 	"io"
 	"sync"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // Conn is a connection to the file, for one goroutine at a time.
@@ -22,9 +21,9 @@ type Conn struct {
 	known *baseline
 
 	mu         sync.Mutex // keeps Close apart from calls into the driver
-	db         *sqlite3.SQLiteConn
-	statements map[string]*sqlite3.SQLiteStmt
-	cursors    map[driver.Rows]struct{}
+	db         sqlite.Conn
+	statements map[string]sqlite.Stmt
+	cursors    map[sqlite.Rows]struct{}
 	args       []driver.NamedValue
 	// user is set on a connection that runs users' statements.
 	user *userSQL
@@ -72,7 +71,7 @@ func bind(dst []driver.NamedValue, args []driver.Value) []driver.NamedValue {
 }
 
 // prepared keeps every statement it is given, so query must be a constant.
-func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt, error) {
+func (c *Conn) prepared(query string, args []driver.Value) (sqlite.Stmt, error) {
 	if c.db == nil {
 		return nil, protocol.Closed()
 	}
@@ -84,8 +83,8 @@ func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt,
 	if err != nil {
 		return nil, err
 	}
-	c.statements[query] = s.(*sqlite3.SQLiteStmt)
-	return c.statements[query], nil
+	c.statements[query] = s
+	return s, nil
 }
 
 // Exec runs a statement and returns the number of rows it changed. It is for the
@@ -98,38 +97,20 @@ func (c *Conn) Exec(query string, args ...driver.Value) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	result, err := s.ExecContext(context.Background(), c.args)
-	clear(c.args)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	defer clear(c.args)
+	return s.Exec(c.args)
 }
 
-// Do is Exec without the count.
+// Do is Exec without the count, and faster.
 func (c *Conn) Do(query string, args ...driver.Value) error {
-	_, err := c.Exec(query, args...)
-	return err
-}
-
-// quick is do for the statements of every commit. As a query, a statement is
-// bound and run in one call into C, not one for each argument; but it keeps a
-// buffer as large as its largest arguments, so those over size go the other way.
-func (c *Conn) quick(size int, query string, args ...driver.Value) error {
-	if size > 64<<10 {
-		return c.Do(query, args...)
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
 	if err != nil {
 		return err
 	}
-	rows, err := s.QueryContext(context.Background(), c.args)
-	if err != nil {
-		return err
-	}
-	return rows.Close()
+	defer clear(c.args)
+	return s.Run(c.args)
 }
 
 // Script runs statements that are not worth keeping.
@@ -139,8 +120,7 @@ func (c *Conn) Script(ctx context.Context, statements string, args ...driver.Val
 	if c.db == nil {
 		return protocol.Closed()
 	}
-	_, err := c.db.ExecContext(ctx, statements, bind(nil, args))
-	return err
+	return c.db.Exec(ctx, statements, bind(nil, args))
 }
 
 // QueryRow returns the first row of a constant query, or nil if it has none.
@@ -151,7 +131,7 @@ func (c *Conn) QueryRow(query string, args ...driver.Value) (Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.QueryContext(context.Background(), c.args)
+	rows, err := s.Query(context.Background(), c.args)
 	if err != nil {
 		return nil, err
 	}
@@ -174,7 +154,7 @@ func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value,
 	if c.db == nil {
 		return protocol.Closed()
 	}
-	rows, err := c.db.QueryContext(ctx, query, bind(nil, args))
+	rows, err := c.db.Query(ctx, query, bind(nil, args))
 	if err != nil {
 		return err
 	}
@@ -182,7 +162,7 @@ func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value,
 }
 
 // drain is called with c.mu held, and lets go of it while visit runs.
-func (c *Conn) drain(rows driver.Rows, visit func(Record) bool) error {
+func (c *Conn) drain(rows sqlite.Rows, visit func(Record) bool) error {
 	c.cursors[rows] = struct{}{}
 	defer func() {
 		delete(c.cursors, rows)

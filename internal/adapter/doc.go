@@ -9,5 +9,3 @@
 // that uses this package: closing any descriptor of them drops the process's
 // locks.
 package adapter
-
-import _ "github.com/hostd/hostd/internal/needcgo" // for its message

@@ -4,40 +4,34 @@ import (
 	"errors"
 	"path/filepath"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
 
-func sqliteCode(err error) sqlite3.ErrNo {
-	e, _ := errors.AsType[sqlite3.Error](err)
-	return e.Code
-}
-
 // Busy reports whether err only says that another connection holds a lock.
 func Busy(err error) bool {
-	code := sqliteCode(err)
-	return code == sqlite3.ErrBusy || code == sqlite3.ErrProtocol
+	code := sqlite.CodeOf(err)
+	return code == sqlite.Busy || code == sqlite.Protocol
 }
 
 // Explain turns an error of SQLite or the system into one that names the file,
 // the cause and the remedy.
 func (f *File) Explain(err error) *protocol.Error {
-	e, ok := errors.AsType[sqlite3.Error](err)
-	if _, explained := errors.AsType[*protocol.Error](err); !ok || explained {
+	code := sqlite.CodeOf(err)
+	if _, explained := errors.AsType[*protocol.Error](err); code == sqlite.None || explained {
 		return protocol.AsError(err)
 	}
 	switch {
-	case e.Code == sqlite3.ErrNotADB:
+	case code == sqlite.NotADB:
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
-	case e.Code == sqlite3.ErrFull, system.DiskFull(e.SystemErrno):
+	case code == sqlite.Full, system.DiskFull(sqlite.SystemError(err)):
 		return protocol.Errorf(protocol.Failed, "the disk that holds %s is full: free some space and try again", f.path)
-	case e.Code == sqlite3.ErrConstraint: // a deferred one, at COMMIT
+	case code == sqlite.Constraint: // a deferred one, at COMMIT
 		return protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
-	case e.Code == sqlite3.ErrCorrupt:
+	case code == sqlite.Corrupt:
 		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
-	case e.Code == sqlite3.ErrReadonly, e.Code == sqlite3.ErrCantOpen:
+	case code == sqlite.ReadOnly, code == sqlite.CantOpen:
 		if dir := filepath.Dir(f.path); !system.Writable(dir) {
 			return readOnlyDirectory(dir)
 		}
@@ -67,4 +61,4 @@ func isRejection(err error) bool {
 
 // Refused reports whether an error of PutRow or DeleteRow is a verdict on that
 // row, such as a unique index's, and leaves the transaction usable.
-func Refused(err error) bool { return isRejection(err) || sqliteCode(err) == sqlite3.ErrConstraint }
+func Refused(err error) bool { return isRejection(err) || sqlite.CodeOf(err) == sqlite.Constraint }

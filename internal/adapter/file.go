@@ -3,26 +3,24 @@ package adapter
 import (
 	"cmp"
 	"context"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 )
 
 // File is an open database file. It is safe for concurrent use.
 type File struct {
+	driver        sqlite.Driver
 	path, walPath string
 	observers     []NewObserver
 	// These are set once, by Load.
@@ -44,8 +42,11 @@ type File struct {
 // NewFile returns the file at a path from Resolve. It touches nothing: call
 // Load before any other use, after Create if need be. Each transaction on it
 // gets one of each of the observers.
-func NewFile(path string, observers ...NewObserver) *File {
-	return &File{path: path, walPath: path + "-wal", observers: observers, all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+func NewFile(driver sqlite.Driver, path string, observers ...NewObserver) *File {
+	return &File{
+		driver: driver, path: path, walPath: path + "-wal", observers: observers,
+		all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0))),
+	}
 }
 
 // Path is the file's resolved path.
@@ -57,19 +58,22 @@ func (f *File) Identity() string { return f.identity }
 // Inode tells the file from a copy of it.
 func (f *File) Inode() uint64 { return f.id.Inode }
 
-// Connection settings. A writer has no busy timeout because SQLite's wait cannot
-// be cancelled; a reader's is short for the same reason.
+// A writer has no busy timeout because SQLite's wait cannot be cancelled; the
+// others' is short for the same reason.
+var (
+	readOptions   = sqlite.Options{Mode: sqlite.QueryOnly, BusyTimeout: 20 * time.Millisecond, CachedStatements: 32}
+	writeOptions  = sqlite.Options{Mode: sqlite.ReadWrite, CachedStatements: 16}
+	createOptions = sqlite.Options{Mode: sqlite.Create, BusyTimeout: 20 * time.Millisecond}
+)
+
 const (
-	readSettings   = "mode=rw&_query_only=1&_busy_timeout=20&_stmt_cache_size=32"
-	writeSettings  = "mode=rw&_busy_timeout=0&_sync=FULL&_stmt_cache_size=16"
-	createSettings = "mode=rwc&_busy_timeout=20&_sync=FULL"
 	// A WAL that grew behind a slow reader shrinks to 16 MiB. fullfsync is for macOS.
 	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = %d`
 	// checkpointBytes is twice SQLite's default: a page that is written often goes to the file once.
 	checkpointBytes = 8 << 20
 )
 
-func (f *File) connect(settings string) (*Conn, error) {
+func (f *File) connect(options sqlite.Options) (*Conn, error) {
 	if f.isClosed() {
 		return nil, protocol.Closed()
 	}
@@ -78,14 +82,13 @@ func (f *File) connect(settings string) (*Conn, error) {
 			return nil, err
 		}
 	}
-	dsn := (&url.URL{Scheme: "file", Path: f.path, RawQuery: settings + "&_mutex=no"}).String()
-	db, err := new(sqlite3.SQLiteDriver).Open(dsn)
+	db, err := f.driver.Open(f.path, options)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{
-		file: f, db: db.(*sqlite3.SQLiteConn), synchronous: Full,
-		statements: map[string]*sqlite3.SQLiteStmt{}, cursors: map[driver.Rows]struct{}{},
+		file: f, db: db, synchronous: Full,
+		statements: map[string]sqlite.Stmt{}, cursors: map[sqlite.Rows]struct{}{},
 	}
 	f.mu.Lock()
 	closed := f.closed
@@ -99,7 +102,7 @@ func (f *File) connect(settings string) (*Conn, error) {
 
 // Connect opens a connection that can write. Its error may be Busy.
 func (f *File) Connect() (*Conn, error) {
-	c, err := f.connect(writeSettings)
+	c, err := f.connect(writeOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +142,7 @@ func (f *File) borrow() (*Conn, error) {
 	if c := f.borrowIdle(); c != nil {
 		return c, nil
 	}
-	return f.connect(readSettings)
+	return f.connect(readOptions)
 }
 
 func (f *File) giveBack(c *Conn) {

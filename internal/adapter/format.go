@@ -6,9 +6,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
 
@@ -79,14 +78,14 @@ var ErrNotReady = errors.New("the file has no hostd tables, or is not in WAL mod
 
 // SQLiteVersion is the version of the SQLite in this build.
 func SQLiteVersion() string {
-	version, _, _ := sqlite3.Version()
+	version, _ := sqlite.Version()
 	return version
 }
 
 // CheckSQLite refuses a SQLite that is too old, as a system's own may be.
 func CheckSQLite() error {
 	const walResetFix = 3_051_003
-	if version, number, _ := sqlite3.Version(); number < walResetFix {
+	if version, number := sqlite.Version(); number < walResetFix {
 		return protocol.Errorf(protocol.Failed, "SQLite %s can corrupt a WAL that several processes write: build without the libsqlite3 tag, or against 3.51.3 or later", version)
 	}
 	return nil
@@ -166,7 +165,7 @@ func (f *File) Create() (err error) {
 	if stale := f.sidecars(); f.Empty() {
 		stale.remove()
 	}
-	c, err := f.connect(createSettings)
+	c, err := f.connect(createOptions)
 	if err != nil {
 		return err
 	}

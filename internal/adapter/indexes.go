@@ -7,10 +7,9 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/adapter/query"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // Indexes visits, oldest first, the indexes of a collection, or of all if that
@@ -51,7 +50,7 @@ func applyIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 		return nil, err
 	}
 	err = tx.Script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))
-	if sqliteCode(err) == sqlite3.ErrConstraint {
+	if sqlite.CodeOf(err) == sqlite.Constraint {
 		return nil, protocol.Coded(protocol.Conflict, protocol.CodeUnique,
 			"%q cannot have the index %s: some of its rows are equal in those fields; order by them to see which", op.Collection, index)
 	} else if err != nil {
@@ -76,7 +75,7 @@ func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) 
 // uniqueConflict describes the refusal of a document by a unique index in the
 // user's terms. It returns any other error as it is.
 func (tx *Tx) uniqueConflict(collection, key string, value json.RawMessage, refusal error) error {
-	if sqliteCode(refusal) != sqlite3.ErrConstraint {
+	if sqlite.CodeOf(refusal) != sqlite.Constraint {
 		return refusal
 	}
 	indexes, _ := tx.indexesOf(context.Background(), collection) // without them, SQLite's words must do

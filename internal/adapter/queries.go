@@ -31,7 +31,7 @@ func (c *Conn) registerCall() error {
 	if c.canCall || c.db == nil {
 		return nil
 	}
-	err := c.db.RegisterFunc(query.CallName, query.Call, true)
+	err := c.db.CreateFunction(query.CallName, query.Call)
 	c.canCall = err == nil
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // sender applies increments as a member would send them.
@@ -15,7 +16,7 @@ type sender struct {
 }
 
 func newSender(t *testing.T, settings Settings, observers ...NewObserver) sender {
-	file := NewFile(filepath.Join(t.TempDir(), "x.db"), observers...)
+	file := NewFile(sqlite.Default(), filepath.Join(t.TempDir(), "x.db"), observers...)
 	t.Cleanup(func() { _ = file.Close() })
 	s := sender{t: t}
 	s.check(file.Create())

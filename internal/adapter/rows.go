@@ -14,7 +14,7 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 		return err
 	}
 	// The cast stores the bytes as text without a copy into a Go string.
-	err = tx.quick(len(value), `INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
+	err = tx.Do(`INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
 		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
 		collection, key, tx.NextVersion(), []byte(value))
 	if err != nil {

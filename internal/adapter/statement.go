@@ -10,14 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/sqltext"
 )
-
-// Hook prepares a connection that runs users' SQL.
-type Hook func(*sqlite3.SQLiteConn) error
 
 // userSQL is the state of a connection that runs users' statements. The
 // connection's mutex guards it.
@@ -36,19 +32,19 @@ const maxCachedStatements = 64
 
 // ConnectSQL opens a connection for users' statements, with foreign keys on. A
 // confined one refuses all that would outlast a statement. Its error may be Busy.
-func (f *File) ConnectSQL(hook Hook, confined bool) (*Conn, error) {
+func (f *File) ConnectSQL(hook sqlite.Hook, confined bool) (*Conn, error) {
 	c, err := f.Connect()
 	if err != nil {
 		return nil, err
 	}
 	if err = c.Script(context.Background(), `PRAGMA foreign_keys = ON`); err == nil && hook != nil {
-		err = hook(c.db)
+		err = c.db.CallHook(hook)
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	c.user = &userSQL{confined: confined, cache: map[string]*Statement{}, inUse: map[*Statement]struct{}{}}
-	c.db.RegisterAuthorizer(c.user.authorize)
+	c.db.SetAuthorizer(c.user.authorize)
 	return c, nil
 }
 
@@ -61,7 +57,7 @@ type Statement struct {
 
 	conn *Conn
 	text string
-	stmt *sqlite3.SQLiteStmt
+	stmt sqlite.Stmt
 	access
 }
 
@@ -91,8 +87,8 @@ func (c *Conn) Prepare(text string) (*Statement, error) {
 	return s, s.locked(func() error {
 		stmt, err := c.db.Prepare(text)
 		if err == nil {
-			s.stmt = stmt.(*sqlite3.SQLiteStmt)
-			s.ReadOnly = s.stmt.Readonly()
+			s.stmt = stmt
+			s.ReadOnly = s.stmt.ReadOnly()
 			c.user.inUse[s] = struct{}{}
 		}
 		return err
@@ -171,11 +167,14 @@ func (s *Statement) SetsHeader() bool {
 func (s *Statement) Reads() []string { return s.reads }
 
 // Inputs is the number of arguments that the statement takes.
-func (s *Statement) Inputs() int { return s.stmt.NumInput() }
+func (s *Statement) Inputs() int { return s.stmt.Inputs() }
+
+// rows lets Rows have the methods that describe columns without exporting a field.
+type rows = sqlite.Rows
 
 // Rows is a result that is being read.
 type Rows struct {
-	*sqlite3.SQLiteRows
+	rows
 	statement *Statement
 }
 
@@ -185,9 +184,9 @@ func (s *Statement) Query(ctx context.Context, args []driver.NamedValue) (r Rows
 		return r, fmt.Errorf("not enough args to execute query: want %d got %d", s.Inputs(), len(args))
 	}
 	err = s.locked(func() error {
-		rows, err := s.stmt.QueryContext(ctx, args)
+		rows, err := s.stmt.Query(ctx, args)
 		if err == nil {
-			r = Rows{rows.(*sqlite3.SQLiteRows), s}
+			r = Rows{rows, s}
 		}
 		return err
 	})
@@ -196,14 +195,14 @@ func (s *Statement) Query(ctx context.Context, args []driver.NamedValue) (r Rows
 
 // Next implements driver.Rows.
 func (r Rows) Next(dest []driver.Value) error {
-	return r.statement.locked(func() error { return r.SQLiteRows.Next(dest) })
+	return r.statement.locked(func() error { return r.rows.Next(dest) })
 }
 
 // Close implements driver.Rows.
 func (r Rows) Close() error {
 	r.statement.conn.mu.Lock()
 	defer r.statement.conn.mu.Unlock()
-	return r.SQLiteRows.Close()
+	return r.rows.Close()
 }
 
 // Each passes visit the rows that are left, in a slice that it reuses.

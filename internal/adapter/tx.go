@@ -6,10 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // conn lets Tx have the methods of its connection without exporting it as a field.
@@ -156,7 +155,7 @@ func (tx *Tx) log(r *protocol.Request, results string) error {
 	if r.Sender != 0 {
 		sender = r.Sender
 	}
-	if err := tx.quick(len(changes)+len(results), `INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	if err := tx.Do(`INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		next.version, next.bytes, sender, r.Seq, r.Confirmed, r.ID, r.Hash, orNull(results), changes); err != nil {
 		return err
 	}
@@ -210,7 +209,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	crash.At(crash.BeforeCommit)
 	err := tx.Do(`COMMIT`)
 	crash.At(crash.AfterCommit)
-	switch code := sqliteCode(err); {
+	switch code := sqlite.CodeOf(err); {
 	case err == nil:
 		if err = tx.file.Check(); err == nil {
 			if tx.keepBaseline {
@@ -219,7 +218,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 			}
 			return tx.entries, nil
 		}
-	case code == sqlite3.ErrFull, code == sqlite3.ErrConstraint:
+	case code == sqlite.Full, code == sqlite.Constraint:
 		// The frame that commits is written last, so it was not.
 		return nil, err
 	}

@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/sqltext"
 )
 
@@ -87,8 +86,8 @@ func (c *Conn) PrepareJSON(text string, encoded []json.RawMessage) (*Statement, 
 
 // UserError gives a kind to the errors that are a statement's own fault.
 func UserError(err error) error {
-	switch sqliteCode(err) {
-	case sqlite3.ErrError, sqlite3.ErrAuth, sqlite3.ErrRange, sqlite3.ErrMismatch, sqlite3.ErrTooBig:
+	switch sqlite.CodeOf(err) {
+	case sqlite.Generic, sqlite.Auth, sqlite.Range, sqlite.Mismatch, sqlite.TooBig:
 		return protocol.Errorf(protocol.Invalid, "SQL: %s", err)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -101,7 +100,7 @@ func UserError(err error) error {
 // the columns. The driver would go by declared types, and turn a date that it
 // cannot parse into the zero time.
 func (r Rows) AsStored() []string {
-	clear(r.DeclTypes()) // the driver's own slice
+	r.IgnoreDeclaredTypes()
 	names := slices.Clone(r.Columns())
 	taken := make(map[string]bool, len(names))
 	for i, name := range names {

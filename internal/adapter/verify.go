@@ -3,7 +3,7 @@ package adapter
 import (
 	"context"
 
-	"github.com/mattn/go-sqlite3"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 const (
@@ -43,7 +43,7 @@ func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 		})
 	}
 	// An application's indexes may use functions that only it has.
-	if err = run(allPages); sqliteCode(err) == sqlite3.ErrError {
+	if err = run(allPages); sqlite.CodeOf(err) == sqlite.Generic {
 		err = run(ownPages)
 	}
 	for _, query := range invariants {

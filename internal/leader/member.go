@@ -21,6 +21,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/writer"
 )
 
@@ -50,7 +51,7 @@ type Config struct {
 	Settings adapter.Settings
 	// Hook prepares each connection that runs users' SQL. As the leader may
 	// lack it, a member that has one commits its sql ops itself.
-	Hook   adapter.Hook
+	Hook   sqlite.Hook
 	Logger *slog.Logger
 }
 
@@ -91,7 +92,7 @@ type Member struct {
 // joined the others when it returns; any other joins when it first needs to.
 func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	m := &Member{
-		ID: strings.ToLower(rand.Text()[:12]), File: adapter.NewFile(path, outbox.Observe), Dir: rundir.Of(path), config: config,
+		ID: strings.ToLower(rand.Text()[:12]), File: adapter.NewFile(sqlite.Default(), path, outbox.Observe), Dir: rundir.Of(path), config: config,
 		nudge: make(chan struct{}, 1), alert: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
 	m.feed.init()

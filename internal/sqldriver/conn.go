@@ -8,10 +8,9 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/writer"
 )
 
@@ -19,12 +18,12 @@ import (
 type Connector struct {
 	File     *adapter.File
 	Writer   *writer.Writer
-	Hook     adapter.Hook
+	Hook     sqlite.Hook
 	ReadOnly bool
 }
 
-// Driver returns go-sqlite3's, by which libraries choose their dialect.
-func (c *Connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
+// Driver returns the underlying one, by which libraries choose their dialect.
+func (c *Connector) Driver() driver.Driver { return sqlite.SQLDriver() }
 
 // Connect implements driver.Connector.
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {

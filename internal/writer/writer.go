@@ -9,6 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 )
@@ -19,7 +20,7 @@ type Config struct {
 	// goroutine. It must not block.
 	Done func([]Answer, []protocol.Entry)
 	// Hook prepares the connection for requests that contain users' SQL.
-	Hook adapter.Hook
+	Hook sqlite.Hook
 }
 
 // Writer is one member's way to write. It is safe for concurrent use.

@@ -12,6 +12,7 @@ import (
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // rig is a writer on a real file, with what it has reported.
@@ -32,7 +33,7 @@ func check(t *testing.T, err error) {
 func newRig(t *testing.T) *rig { return openRig(t, filepath.Join(t.TempDir(), "x.db")) }
 
 func openRig(t *testing.T, path string) *rig {
-	r, file := &rig{t: t, batches: make(chan []Answer, 4096)}, adapter.NewFile(path)
+	r, file := &rig{t: t, batches: make(chan []Answer, 4096)}, adapter.NewFile(sqlite.Default(), path)
 	r.Writer = New(file, rundir.Of(path), Config{Done: func(answers []Answer, _ []protocol.Entry) {
 		if len(answers) > 0 {
 			r.batches <- answers

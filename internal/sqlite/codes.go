@@ -1,0 +1,84 @@
+package sqlite
+
+// The numbers in this file are SQLite's, and so the same for every driver.
+
+// Code is a primary result code: sqlite.org/rescode.html.
+type Code int
+
+// The codes that hostd tells apart.
+const (
+	// None is the code of nil, and of an error that is not SQLite's.
+	None       Code = 0
+	Generic    Code = 1 // SQLITE_ERROR: mostly SQL that does not compile
+	Busy       Code = 5
+	ReadOnly   Code = 8
+	Corrupt    Code = 11
+	Full       Code = 13
+	CantOpen   Code = 14
+	Protocol   Code = 15
+	TooBig     Code = 18
+	Constraint Code = 19
+	Mismatch   Code = 20
+	Auth       Code = 23
+	Range      Code = 25
+	NotADB     Code = 26
+)
+
+// CodeOf returns the code of the driver's error in err's chain.
+func CodeOf(err error) Code {
+	code, _ := details(err)
+	return code
+}
+
+// SystemError returns the operating system's error behind SQLite's, or nil.
+func SystemError(err error) error {
+	_, cause := details(err)
+	return cause
+}
+
+// Authorizer judges one thing that a statement would do. What first and second
+// name depends on the action: sqlite.org/c3ref/c_alter_table.html.
+type Authorizer func(action Action, first, second, database string) Verdict
+
+// Verdict is an authorizer's answer.
+type Verdict int
+
+const (
+	// Allow lets the action be.
+	Allow Verdict = 0
+	// Deny fails the statement.
+	Deny Verdict = 1
+	// Ignore compiles the statement without the action.
+	Ignore Verdict = 2
+)
+
+// Action is what an authorizer is asked about.
+type Action int
+
+// The actions that hostd tells apart.
+const (
+	CreateIndex       Action = 1
+	CreateTable       Action = 2
+	CreateTempIndex   Action = 3
+	CreateTempTable   Action = 4
+	CreateTempTrigger Action = 5
+	CreateTempView    Action = 6
+	CreateTrigger     Action = 7
+	CreateView        Action = 8
+	Delete            Action = 9
+	DropIndex         Action = 10
+	DropTable         Action = 11
+	DropTrigger       Action = 16
+	DropView          Action = 17
+	Insert            Action = 18
+	Pragma            Action = 19
+	Read              Action = 20
+	Transaction       Action = 22
+	Update            Action = 23
+	Attach            Action = 24
+	Detach            Action = 25
+	AlterTable        Action = 26
+	CreateVTable      Action = 29
+	DropVTable        Action = 30
+	Savepoint         Action = 32
+)

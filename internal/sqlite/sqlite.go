@@ -1,0 +1,140 @@
+// Package sqlite is the only package that calls a SQLite driver. It says what
+// hostd needs of one, in SQLite's own terms, and holds none of hostd's rules or
+// messages: those are the adapter's.
+//
+// A build has one driver, never two. Each copy of SQLite keeps its own record of
+// the process's POSIX locks, so two on one file would drop each other's.
+//
+// # Adding a driver
+//
+// All that rests on how a driver works inside is in one file, such as mattn.go.
+// It implements [Conn], [Stmt] and [Rows], and declares [Hook], [Version],
+// [SQLDriver], [OpenReadOnly], open and details. It must pass package sqlitetest.
+//
+// # Errors
+//
+// Errors are the driver's own, not wrapped, as applications assert their type.
+// [CodeOf] reads them.
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+)
+
+// Driver opens connections. Only [Default] makes one that works, and no other
+// module can call that, so what requires a Driver is sealed against outside use.
+type Driver struct {
+	open func(path string, options Options) (Conn, error)
+}
+
+// Default returns the driver of this build.
+func Default() Driver { return Driver{open} }
+
+// Open opens a connection to the file at an absolute path.
+func (d Driver) Open(path string, options Options) (Conn, error) {
+	if d.open == nil {
+		return nil, errors.New("this is part of hostd's engine: open a database with package hostd")
+	}
+	return d.open(path, options)
+}
+
+// Mode says what a connection may do. Those that write start with synchronous = FULL.
+type Mode int
+
+const (
+	// QueryOnly refuses statements that write. The file is still opened for
+	// writing, so that the connection can recover and checkpoint the WAL.
+	QueryOnly Mode = iota
+	// ReadWrite needs the file to exist, as QueryOnly does.
+	ReadWrite
+	// Create is ReadWrite, but makes the file if it is missing.
+	Create
+)
+
+// Options set up a connection.
+type Options struct {
+	Mode Mode
+	// BusyTimeout is how long SQLite itself waits for a lock, in whole
+	// milliseconds. No context ends that wait.
+	BusyTimeout time.Duration
+	// CachedStatements is how many of the texts given to [Conn.Exec] and
+	// [Conn.Query] the driver may keep compiled.
+	CachedStatements int
+}
+
+// Conn is a connection. It has no mutex: the caller keeps calls to it, its
+// statements and its rows apart from each other.
+//
+// Arguments are nil, int64, float64, bool, string, []byte or time.Time; a nil
+// []byte is NULL. The end of a context interrupts a statement, which then fails
+// with the context's error. If it was writing, SQLite rolls its transaction back.
+type Conn interface {
+	// Prepare compiles one statement.
+	Prepare(text string) (Stmt, error)
+	// Exec runs any number of statements. Each takes its arguments from those that are left.
+	Exec(ctx context.Context, text string, args []driver.NamedValue) error
+	// Query is [Stmt.Query] for a statement that ends with its rows.
+	Query(ctx context.Context, text string, args []driver.NamedValue) (Rows, error)
+	// AutoCommit is true outside a transaction, as after an error that rolled one back.
+	AutoCommit() bool
+
+	// SetAuthorizer has each statement checked while it is compiled. That can
+	// happen again when it runs, if the schema has changed.
+	SetAuthorizer(Authorizer)
+	// CreateFunction adds a deterministic SQL function.
+	CreateFunction(name string, f Function) error
+	// CallHook hands the driver's own connection to an application's hook.
+	CallHook(Hook) error
+	// BackupTo starts a copy of the main database over that of another connection.
+	BackupTo(Conn) (Backup, error)
+
+	// Close rolls back what is open. Close statements and rows first.
+	Close() error
+}
+
+// Stmt is a compiled statement. It can be run again, also after an error, once
+// its last rows are closed.
+type Stmt interface {
+	// Inputs is the number of arguments that it takes.
+	Inputs() int
+	// ReadOnly is SQLite's word that it does not change the file.
+	ReadOnly() bool
+	// Exec runs a statement that returns no rows to its end, and counts the rows that it changed.
+	Exec(args []driver.NamedValue) (changes int64, err error)
+	// Run is Exec without the count, and may be faster. Every commit uses it.
+	Run(args []driver.NamedValue) error
+	// Query takes the first step, so that it is Query that fails if the file is
+	// busy, and the columns are those of the current schema.
+	Query(ctx context.Context, args []driver.NamedValue) (Rows, error)
+	Close() error
+}
+
+// Rows is a result that is read a step at a time. It is fit to hand to
+// database/sql. Text comes as a string and a blob as a []byte, and both are the
+// caller's to keep.
+type Rows interface {
+	driver.RowsColumnTypeDatabaseTypeName
+	driver.RowsColumnTypeNullable
+	driver.RowsColumnTypeScanType
+
+	// IgnoreDeclaredTypes has values read as SQLite holds them. Otherwise a column
+	// declared as a date gives a time.Time, and one declared boolean a bool. Call it
+	// before Next. It may also hold for later runs of the same statement.
+	IgnoreDeclaredTypes()
+}
+
+// Function is a SQL function whose first argument is text. The others, and its
+// result, are SQLite's values: int64, float64, string, []byte, or for NULL nil
+// or a nil []byte.
+type Function func(first string, rest ...any) (any, error)
+
+// Backup is a copy under way.
+type Backup interface {
+	// Step copies up to a number of pages.
+	Step(pages int) (done bool, err error)
+	// Finish must be called, whatever Step returned.
+	Finish() error
+}
