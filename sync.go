@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd/adapter/model"
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
 )
@@ -117,12 +117,12 @@ type KeptAside = model.KeptAside
 
 // Outbox streams the unconfirmed transactions of a scope, or with "" of all, in order.
 func (db *DB) Outbox(ctx context.Context, scope string) iter.Seq2[OutboxEntry, error] {
-	return replica.Stream(ctx, db.member, scope, (*adapter.Conn).Outbox)
+	return replica.Stream(ctx, db.member, scope, outbox.List)
 }
 
 // KeptAside streams the rows kept aside in a scope, or with "" in all.
 func (db *DB) KeptAside(ctx context.Context, scope string) iter.Seq2[KeptAside, error] {
-	return replica.Stream(ctx, db.member, scope, (*adapter.Conn).KeptAside)
+	return replica.Stream(ctx, db.member, scope, outbox.KeptAside)
 }
 
 // OutboxSelection chooses transactions in the outbox: those with the given commit

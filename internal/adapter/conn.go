@@ -8,9 +8,8 @@ import (
 	"io"
 	"sync"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // Conn is a connection to the file, for one goroutine at a time.
@@ -22,9 +21,9 @@ type Conn struct {
 	known *baseline
 
 	mu         sync.Mutex // keeps Close apart from calls into the driver
-	db         *sqlite3.SQLiteConn
-	statements map[string]*sqlite3.SQLiteStmt
-	cursors    map[driver.Rows]struct{}
+	db         sqlite.Conn
+	statements map[string]sqlite.Stmt
+	cursors    map[sqlite.Rows]struct{}
 	args       []driver.NamedValue
 	// user is set on a connection that runs users' statements.
 	user *userSQL
@@ -32,21 +31,23 @@ type Conn struct {
 	canCall bool
 }
 
-// record is a row of a result.
-type record []driver.Value
+// Record is a row of a result. NULL is nil.
+type Record []driver.Value
 
-func (r record) int(i int) int64 {
+// Int returns an integer, and 0 for anything else.
+func (r Record) Int(i int) int64 {
 	n, _ := r[i].(int64)
 	return n
 }
 
-func (r record) text(i int) string {
+// Text returns text, and "" for anything else.
+func (r Record) Text(i int) string {
 	s, _ := r[i].(string)
 	return s
 }
 
-// bytes returns text or a blob, and nil for NULL.
-func (r record) bytes(i int) json.RawMessage {
+// Bytes returns text or a blob, and nil for NULL.
+func (r Record) Bytes(i int) json.RawMessage {
 	if s, ok := r[i].(string); ok {
 		return json.RawMessage(s)
 	}
@@ -70,7 +71,7 @@ func bind(dst []driver.NamedValue, args []driver.Value) []driver.NamedValue {
 }
 
 // prepared keeps every statement it is given, so query must be a constant.
-func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt, error) {
+func (c *Conn) prepared(query string, args []driver.Value) (sqlite.Stmt, error) {
 	if c.db == nil {
 		return nil, protocol.Closed()
 	}
@@ -82,50 +83,34 @@ func (c *Conn) prepared(query string, args []driver.Value) (*sqlite3.SQLiteStmt,
 	if err != nil {
 		return nil, err
 	}
-	c.statements[query] = s.(*sqlite3.SQLiteStmt)
-	return c.statements[query], nil
+	c.statements[query] = s
+	return s, nil
 }
 
-// exec runs a constant statement and returns the number of rows it changed.
-func (c *Conn) exec(query string, args ...driver.Value) (int64, error) {
+// Exec runs a statement and returns the number of rows it changed. It is for the
+// packages beneath this one, which keep tables of their own, as are Do, QueryRow
+// and QueryEach. The connection keeps the statement, so query must be a constant.
+func (c *Conn) Exec(query string, args ...driver.Value) (int64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
 	if err != nil {
 		return 0, err
 	}
-	result, err := s.ExecContext(context.Background(), c.args)
-	clear(c.args)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	defer clear(c.args)
+	return s.Exec(c.args)
 }
 
-// do is exec without the count.
-func (c *Conn) do(query string, args ...driver.Value) error {
-	_, err := c.exec(query, args...)
-	return err
-}
-
-// quick is do for the statements of every commit. As a query, a statement is
-// bound and run in one call into C, not one for each argument; but it keeps a
-// buffer as large as its largest arguments, so those over size go the other way.
-func (c *Conn) quick(size int, query string, args ...driver.Value) error {
-	if size > 64<<10 {
-		return c.do(query, args...)
-	}
+// Do is Exec without the count, and faster.
+func (c *Conn) Do(query string, args ...driver.Value) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
 	if err != nil {
 		return err
 	}
-	rows, err := s.QueryContext(context.Background(), c.args)
-	if err != nil {
-		return err
-	}
-	return rows.Close()
+	defer clear(c.args)
+	return s.Run(c.args)
 }
 
 // Script runs statements that are not worth keeping.
@@ -135,24 +120,23 @@ func (c *Conn) Script(ctx context.Context, statements string, args ...driver.Val
 	if c.db == nil {
 		return protocol.Closed()
 	}
-	_, err := c.db.ExecContext(ctx, statements, bind(nil, args))
-	return err
+	return c.db.Exec(ctx, statements, bind(nil, args))
 }
 
-// row returns the first row of a constant query, or nil if it has none.
-func (c *Conn) row(query string, args ...driver.Value) (record, error) {
+// QueryRow returns the first row of a constant query, or nil if it has none.
+func (c *Conn) QueryRow(query string, args ...driver.Value) (Record, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, err := c.prepared(query, args)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := s.QueryContext(context.Background(), c.args)
+	rows, err := s.Query(context.Background(), c.args)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	r := make(record, len(rows.Columns()))
+	r := make(Record, len(rows.Columns()))
 	if err := rows.Next(r); err != nil {
 		if errors.Is(err, io.EOF) {
 			err = nil
@@ -162,15 +146,15 @@ func (c *Conn) row(query string, args ...driver.Value) (record, error) {
 	return r, nil
 }
 
-// each streams the rows of any query until visit returns false. The record is
+// QueryEach streams the rows of any query until visit returns false. The record is
 // reused. The end of ctx interrupts the query.
-func (c *Conn) each(ctx context.Context, query string, args []driver.Value, visit func(record) bool) error {
+func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value, visit func(Record) bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {
 		return protocol.Closed()
 	}
-	rows, err := c.db.QueryContext(ctx, query, bind(nil, args))
+	rows, err := c.db.Query(ctx, query, bind(nil, args))
 	if err != nil {
 		return err
 	}
@@ -178,18 +162,18 @@ func (c *Conn) each(ctx context.Context, query string, args []driver.Value, visi
 }
 
 // drain is called with c.mu held, and lets go of it while visit runs.
-func (c *Conn) drain(rows driver.Rows, visit func(record) bool) error {
+func (c *Conn) drain(rows sqlite.Rows, visit func(Record) bool) error {
 	c.cursors[rows] = struct{}{}
 	defer func() {
 		delete(c.cursors, rows)
 		_ = rows.Close()
 	}()
-	unlocked := func(r record) bool {
+	unlocked := func(r Record) bool {
 		c.mu.Unlock()
 		defer c.mu.Lock()
 		return visit(r)
 	}
-	for r := make(record, len(rows.Columns())); c.db != nil; {
+	for r := make(Record, len(rows.Columns())); c.db != nil; {
 		if err := rows.Next(r); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil || !unlocked(r) {
@@ -199,8 +183,8 @@ func (c *Conn) drain(rows driver.Rows, visit func(record) bool) error {
 	return protocol.Closed()
 }
 
-// inTransaction is false after an error that rolled the whole transaction back.
-func (c *Conn) inTransaction() bool {
+// InTransaction is false after an error that rolled the whole transaction back.
+func (c *Conn) InTransaction() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.db != nil && !c.db.AutoCommit()

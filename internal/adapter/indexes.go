@@ -7,25 +7,24 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/mattn/go-sqlite3"
-
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // Indexes visits, oldest first, the indexes of a collection, or of all if that
 // is empty. It leaves out any whose b-trees someone has dropped with plain SQL.
 func (c *Conn) Indexes(ctx context.Context, collection string, visit func(collection string, index query.Index)) error {
 	var damage error
-	err := c.each(ctx, `SELECT id, collection, definition FROM hostd_indexes
+	err := c.QueryEach(ctx, `SELECT id, collection, definition FROM hostd_indexes
 		WHERE ?1 IN ('', collection) AND (SELECT count(*) FROM sqlite_schema WHERE name GLOB id || '*') = 2 ORDER BY collection, rowid`,
-		[]driver.Value{collection}, func(r record) bool {
-			index, err := (&protocol.Op{Value: r.bytes(2)}).Index()
+		[]driver.Value{collection}, func(r Record) bool {
+			index, err := (&protocol.Op{Value: r.Bytes(2)}).Index()
 			if err != nil {
-				damage = protocol.Errorf(protocol.Failed, "the definition of %s in hostd_indexes is damaged: %w", r.text(0), err)
+				damage = protocol.Errorf(protocol.Failed, "the definition of %s in hostd_indexes is damaged: %w", r.Text(0), err)
 				return false
 			}
-			visit(r.text(1), index)
+			visit(r.Text(1), index)
 			return true
 		})
 	return cmp.Or(err, damage)
@@ -51,13 +50,13 @@ func applyIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 		return nil, err
 	}
 	err = tx.Script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))
-	if sqliteCode(err) == sqlite3.ErrConstraint {
+	if sqlite.CodeOf(err) == sqlite.Constraint {
 		return nil, protocol.Coded(protocol.Conflict, protocol.CodeUnique,
 			"%q cannot have the index %s: some of its rows are equal in those fields; order by them to see which", op.Collection, index)
 	} else if err != nil {
 		return nil, err
 	}
-	return nil, tx.do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
+	return nil, tx.Do(`INSERT OR IGNORE INTO hostd_indexes VALUES(?, ?, ?)`, index.ID(op.Collection), op.Collection, string(op.Value))
 }
 
 func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
@@ -65,7 +64,7 @@ func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) 
 	if err != nil {
 		return nil, err
 	}
-	if n, err := tx.exec(`DELETE FROM hostd_indexes WHERE id = ?`, index.ID(op.Collection)); err != nil {
+	if n, err := tx.Exec(`DELETE FROM hostd_indexes WHERE id = ?`, index.ID(op.Collection)); err != nil {
 		return nil, err
 	} else if n == 0 {
 		return nil, protocol.Errorf(protocol.NotFound, "%q has no index %s", op.Collection, index)
@@ -76,7 +75,7 @@ func applyDropIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) 
 // uniqueConflict describes the refusal of a document by a unique index in the
 // user's terms. It returns any other error as it is.
 func (tx *Tx) uniqueConflict(collection, key string, value json.RawMessage, refusal error) error {
-	if sqliteCode(refusal) != sqlite3.ErrConstraint {
+	if sqlite.CodeOf(refusal) != sqlite.Constraint {
 		return refusal
 	}
 	indexes, _ := tx.indexesOf(context.Background(), collection) // without them, SQLite's words must do

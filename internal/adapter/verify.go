@@ -3,7 +3,7 @@ package adapter
 import (
 	"context"
 
-	"github.com/mattn/go-sqlite3"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 const (
@@ -37,13 +37,13 @@ var invariants = []string{
 func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 	const enough = 20
 	run := func(query string) error {
-		return c.each(ctx, query, nil, func(r record) bool {
-			faults = append(faults, r.text(0))
+		return c.QueryEach(ctx, query, nil, func(r Record) bool {
+			faults = append(faults, r.Text(0))
 			return len(faults) < enough
 		})
 	}
 	// An application's indexes may use functions that only it has.
-	if err = run(allPages); sqliteCode(err) == sqlite3.ErrError {
+	if err = run(allPages); sqlite.CodeOf(err) == sqlite.Generic {
 		err = run(ownPages)
 	}
 	for _, query := range invariants {

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
@@ -34,7 +36,7 @@ type Config struct {
 	// Settings that are not zero are stored in the database.
 	Settings adapter.Settings
 	// Hook prepares each connection that runs users' SQL.
-	Hook   adapter.Hook
+	Hook   sqlite.Hook
 	Logger *slog.Logger
 
 	roleTimeout time.Duration
@@ -96,7 +98,8 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 
 // assemble connects the parts of a member, none of which has touched the disk yet.
 func assemble(path string, config Config) *Member {
-	m := &Member{id: strings.ToLower(rand.Text()[:12]), config: config, file: adapter.NewFile(path), dir: rundir.Of(path)}
+	m := &Member{id: strings.ToLower(rand.Text()[:12]), config: config, dir: rundir.Of(path)}
+	m.file = adapter.NewFile(sqlite.Default(), path, outbox.Observe) // the observers of each commit
 	m.life, m.end = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.shutDown)
 	// The writer and the log call the router, which is made from them.

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
@@ -20,12 +21,12 @@ type Selection struct {
 
 // Retry unblocks transactions, with force less their preconditions, and counts them.
 func (y *Syncs) Retry(ctx context.Context, which Selection, force bool) (int, error) {
-	return y.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Retry(which.Scope, which.IDs, force) })
+	return y.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return outbox.Retry(tx, which.Scope, which.IDs, force) })
 }
 
 // Discard rolls transactions back, and counts them.
 func (y *Syncs) Discard(ctx context.Context, which Selection) (int, error) {
-	return y.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return tx.Discard(which.Scope, which.IDs) })
+	return y.changeOutbox(ctx, which, func(tx *adapter.Tx) (int, error) { return outbox.Discard(tx, which.Scope, which.IDs) })
 }
 
 // WaitConfirmed waits until the commit of a version has left the outbox.
@@ -38,7 +39,7 @@ func (y *Syncs) WaitConfirmed(ctx context.Context, version int64) error {
 		return protocol.Errorf(protocol.NotFound, "there is no commit of version %d", version)
 	}
 	waitsIn := func() (string, error) {
-		return member.Read(ctx, y.member, func(c *adapter.Conn) (string, error) { return c.Unconfirmed(version) })
+		return member.Read(ctx, y.member, func(c *adapter.Conn) (string, error) { return outbox.Unconfirmed(c, version) })
 	}
 	scope, err := waitsIn()
 	if scope == "" || err != nil {
@@ -57,13 +58,13 @@ func (y *Syncs) WaitConfirmed(ctx context.Context, version int64) error {
 }
 
 // Stream reads a scope, or with "" all of them, at one version.
-func Stream[T any](ctx context.Context, m *member.Member, scope string, each func(*adapter.Conn, context.Context, string, func(T) bool) error) iter.Seq2[T, error] {
+func Stream[T any](ctx context.Context, m *member.Member, scope string, each func(context.Context, *adapter.Conn, string, func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		if err := m.Snapshot(ctx, func(c *adapter.Conn, _ int64) error {
-			if _, err := c.Scope(scope); scope != "" && err != nil {
+			if _, err := outbox.Scope(c, scope); scope != "" && err != nil {
 				return err
 			}
-			return each(c, ctx, scope, func(value T) bool { return yield(value, nil) })
+			return each(ctx, c, scope, func(value T) bool { return yield(value, nil) })
 		}); err != nil {
 			var none T
 			yield(none, err)
@@ -76,7 +77,7 @@ func (y *Syncs) changeOutbox(ctx context.Context, which Selection, change func(*
 		return 0, protocol.Errorf(protocol.Invalid, "choose transactions either by their ids or as all that are blocked")
 	}
 	if err := y.update(ctx, func(tx *adapter.Tx) (err error) {
-		if _, err := tx.Scope(which.Scope); which.Scope != "" && err != nil {
+		if _, err := outbox.OnScope(tx, which.Scope); which.Scope != "" && err != nil {
 			return err
 		}
 		count, err = change(tx)

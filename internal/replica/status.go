@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
@@ -15,7 +16,7 @@ import (
 
 // scopes returns the stored scopes. What an owner reported last is not believed once it has gone or is stopped.
 func (y *Syncs) scopes(ctx context.Context) ([]protocol.Scope, error) {
-	scopes, err := member.Read(ctx, y.member, func(c *adapter.Conn) ([]protocol.Scope, error) { return c.Scopes(ctx) })
+	scopes, err := member.Read(ctx, y.member, func(c *adapter.Conn) ([]protocol.Scope, error) { return outbox.Scopes(ctx, c) })
 	if len(scopes) == 0 || err != nil {
 		return nil, err
 	}
@@ -102,7 +103,7 @@ func (y *Syncs) Now(ctx context.Context, scope string) error {
 
 func (y *Syncs) ask(ctx context.Context, scope string) (asked int64, err error) {
 	err = y.update(ctx, func(tx *adapter.Tx) error {
-		s, err := tx.OnScope(scope)
+		s, err := outbox.OnScope(tx, scope)
 		if err == nil {
 			asked, err = s.Ask()
 		}
@@ -139,7 +140,7 @@ func (y *Syncs) awaitScope(ctx context.Context, name string, done func(protocol.
 				return done(s)
 			}
 		}
-		return false, adapter.NoScope(name)
+		return false, outbox.NoScope(name)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && last.State != "" {
 		stood := string(last.State)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/internal/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
@@ -121,7 +122,7 @@ func (y *Syncs) RunOnce(ctx context.Context, config Config) (protocol.SyncStatus
 // Unbind makes a scope's collections local again.
 func (y *Syncs) Unbind(ctx context.Context, scope string) error {
 	return y.update(ctx, func(tx *adapter.Tx) error {
-		s, err := tx.OnScope(scope)
+		s, err := outbox.OnScope(tx, scope)
 		if err != nil {
 			return err
 		}
@@ -133,7 +134,9 @@ func (y *Syncs) bind(ctx context.Context, c *Config) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	return y.update(ctx, func(tx *adapter.Tx) error { return tx.Bind(c.Scope, c.Upstream.String(), c.Collections, c.Outbox) })
+	return y.update(ctx, func(tx *adapter.Tx) error {
+		return outbox.Bind(tx, c.Scope, c.Upstream.String(), c.Collections, c.Outbox)
+	})
 }
 
 func (y *Syncs) update(ctx context.Context, change func(*adapter.Tx) error) error {

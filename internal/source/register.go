@@ -101,8 +101,7 @@ func (r *Registration) check(ctx context.Context) error {
 // prepare brings the stored collection in line with the source, and returns its reset epoch.
 func (r *Registration) prepare(ctx context.Context) (epoch int64, err error) {
 	onDemand := r.source.Load != nil
-	inLine := func(c *adapter.Conn) (bool, error) {
-		stored, err := c.Sourced(r.collection)
+	inLine := func(stored adapter.Sourced, err error) (bool, error) {
 		switch epoch = stored.Epoch; {
 		case err != nil:
 		case stored.Synced:
@@ -112,11 +111,11 @@ func (r *Registration) prepare(ctx context.Context) (epoch int64, err error) {
 		}
 		return stored.Schema == r.schema && stored.OnDemand == onDemand, err
 	}
-	if ok, err := member.Read(ctx, r.member, inLine); ok || err != nil {
+	if ok, err := member.Read(ctx, r.member, func(c *adapter.Conn) (bool, error) { return inLine(c.Sourced(r.collection)) }); ok || err != nil {
 		return epoch, err
 	}
 	err = r.member.Update(ctx, func(tx *adapter.Tx) error {
-		if ok, err := inLine(tx.Conn); ok || err != nil {
+		if ok, err := inLine(tx.Sourced(r.collection)); ok || err != nil {
 			return err
 		}
 		schema, err := tx.Schema(r.collection)

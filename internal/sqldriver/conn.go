@@ -8,19 +8,18 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/mattn/go-sqlite3"
-
 	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/writer"
 )
 
 // Connector implements driver.Connector.
 type Connector struct{ Member *member.Member }
 
-// Driver returns go-sqlite3's, by which libraries choose their dialect.
-func (c *Connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
+// Driver returns the underlying one, by which libraries choose their dialect.
+func (c *Connector) Driver() driver.Driver { return sqlite.SQLDriver() }
 
 // Connect implements driver.Connector.
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
