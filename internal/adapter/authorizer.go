@@ -29,7 +29,7 @@ func addName(names []string, name string) []string {
 	return append(names, name)
 }
 
-const notYours = "names that start with hostd_ are hostd's own, and can only be read: write to collections with ops"
+const reservedNameMessage = "names that start with hostd_ are hostd's own, and can only be read: write to collections with ops"
 
 func reserved(name string) bool { return strings.HasPrefix(strings.ToLower(name), "hostd_") }
 
@@ -50,7 +50,7 @@ func (u *userSQL) authorize(action sqlite.Action, first, second, database string
 		a.reads = addName(a.reads, first)
 	case sqlite.Insert, sqlite.Update, sqlite.Delete:
 		if database == "main" && reserved(first) {
-			return deny(notYours)
+			return deny(reservedNameMessage)
 		} else if database == "main" && !strings.HasPrefix(first, "sqlite_") {
 			a.writes = addName(a.writes, first)
 		}
@@ -65,7 +65,7 @@ func (u *userSQL) authorize(action sqlite.Action, first, second, database string
 			return deny(confined)
 		case database != "main" && database != "temp": // attached, or VACUUM's copy
 		case reserved(first) || reserved(second):
-			return deny(notYours)
+			return deny(reservedNameMessage)
 		case database == "main":
 			a.writes = addName(a.writes, SchemaTable)
 		}
@@ -79,7 +79,7 @@ func (u *userSQL) authorize(action sqlite.Action, first, second, database string
 	case sqlite.Pragma:
 		a.pragma = strings.ToLower(first)
 		switch pragma, value := a.pragma, strings.ToLower(second); {
-		case u.confined && !onlyAsks(pragma, value):
+		case u.confined && !isReadOnlyPragma(pragma, value):
 			return deny(confined)
 		case value == "":
 		case pragma == "busy_timeout": // no context can end SQLite's own wait, so hostd does the waiting
@@ -92,9 +92,9 @@ func (u *userSQL) authorize(action sqlite.Action, first, second, database string
 	return sqlite.Allow
 }
 
-// onlyAsks reports whether a pragma changes nothing. Virtual tables and
+// isReadOnlyPragma reports whether a pragma changes nothing. Virtual tables and
 // pragma_table_info run such pragmas behind the scenes.
-func onlyAsks(pragma, argument string) bool {
+func isReadOnlyPragma(pragma, argument string) bool {
 	switch pragma {
 	case "table_info", "table_xinfo", "table_list", "index_list", "index_info", "index_xinfo",
 		"foreign_key_list", "foreign_key_check", "integrity_check", "quick_check":

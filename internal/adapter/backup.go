@@ -32,7 +32,7 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 	if err := f.WhileBusy(ctx, func() error { return f.copyTo(ctx, partial) }); err != nil {
 		return 0, err
 	}
-	if version, err = partial.renew(ctx); err != nil {
+	if version, err = partial.makeStandalone(ctx); err != nil {
 		return 0, partial.Explain(err)
 	}
 	if _, err := os.Lstat(path); err == nil {
@@ -61,7 +61,7 @@ func (f *File) copyTo(ctx context.Context, target *File) error {
 		return err
 	}
 	defer to.Close()
-	// With a read transaction held, the copy does not start again after each write.
+	// With a read transaction open, the copy does not start again after each write.
 	return from.Snapshot(func(*Conn, int64) error {
 		from.mu.Lock()
 		defer from.mu.Unlock()
@@ -85,8 +85,8 @@ func (f *File) copyTo(ctx context.Context, target *File) error {
 	})
 }
 
-// renew makes a copy a database of its own, in one file, and returns its version.
-func (f *File) renew(ctx context.Context) (version int64, err error) {
+// makeStandalone makes a copy a database of its own, in one file, and returns its version.
+func (f *File) makeStandalone(ctx context.Context) (version int64, err error) {
 	c, err := f.connect(createOptions)
 	if err != nil {
 		return 0, err

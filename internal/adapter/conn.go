@@ -17,18 +17,21 @@ type Conn struct {
 	file *File
 	// synchronous is the durability that the connection is set to.
 	synchronous string
-	// known is where the last transaction left things, if that is known.
-	known *baseline
+	// lastBaseline is where the last transaction left things, if that is known.
+	lastBaseline *baseline
 
-	mu         sync.Mutex // keeps Close apart from calls into the driver
+	// mu guards the fields below, and each call into the driver. The connection
+	// has one user, but File.Close closes it from any goroutine, and SQLite runs
+	// without a mutex of its own. db is nil from then on.
+	mu         sync.Mutex
 	db         sqlite.Conn
 	statements map[string]sqlite.Stmt
 	cursors    map[sqlite.Rows]struct{}
 	args       []driver.NamedValue
 	// user is set on a connection that runs users' statements.
 	user *userSQL
-	// canCall says that the function behind filters is registered.
-	canCall bool
+	// hasFilterFunction says that the function behind filters is registered.
+	hasFilterFunction bool
 }
 
 // Record is a row of a result. NULL is nil.
@@ -161,7 +164,8 @@ func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value,
 	return c.drain(rows, visit)
 }
 
-// drain is called with c.mu held, and lets go of it while visit runs.
+// drain is called with c.mu held, and lets go of it while visit runs: visit may
+// use the connection, or take so long that Close must not wait for it.
 func (c *Conn) drain(rows sqlite.Rows, visit func(Record) bool) error {
 	c.cursors[rows] = struct{}{}
 	defer func() {

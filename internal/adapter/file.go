@@ -29,11 +29,14 @@ type File struct {
 	id, wal  system.FileID
 	opened   sidecars
 
+	// replaced never goes back to false: a file that returns to its path has missed commits.
 	replaced atomic.Bool
-	// turns bounds the connections that short reads use at once.
-	turns chan struct{}
+	// readSlots bounds the connections that short reads use at once.
+	readSlots chan struct{}
 
-	mu     sync.Mutex // guards the fields below
+	// mu guards the fields below. It is never held while a Conn's mutex is taken,
+	// so that a long query keeps nobody from the pool.
+	mu     sync.Mutex
 	closed bool
 	all    map[*Conn]struct{}
 	idle   []*Conn
@@ -45,7 +48,7 @@ type File struct {
 func NewFile(driver sqlite.Driver, path string, observers ...NewObserver) *File {
 	return &File{
 		driver: driver, path: path, walPath: path + "-wal", observers: observers,
-		all: map[*Conn]struct{}{}, turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0))),
+		all: map[*Conn]struct{}{}, readSlots: make(chan struct{}, max(4, runtime.GOMAXPROCS(0))),
 	}
 }
 
@@ -94,7 +97,7 @@ func (f *File) connect(options sqlite.Options) (*Conn, error) {
 	closed := f.closed
 	f.all[c] = struct{}{}
 	f.mu.Unlock()
-	if closed {
+	if closed { // Close ran while the file was being opened, and missed this connection
 		return nil, errors.Join(protocol.Closed(), c.Close())
 	}
 	return c, nil
@@ -124,7 +127,7 @@ func (f *File) forget(c *Conn) {
 	delete(f.all, c)
 }
 
-func (f *File) borrowIdle() *Conn {
+func (f *File) acquireIdle() *Conn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.idle) == 0 {
@@ -135,19 +138,19 @@ func (f *File) borrowIdle() *Conn {
 	return c
 }
 
-func (f *File) borrow() (*Conn, error) {
+func (f *File) acquire() (*Conn, error) {
 	if f.replaced.Load() {
 		return nil, f.Check()
 	}
-	if c := f.borrowIdle(); c != nil {
+	if c := f.acquireIdle(); c != nil {
 		return c, nil
 	}
 	return f.connect(readOptions)
 }
 
-func (f *File) giveBack(c *Conn) {
+func (f *File) release(c *Conn) {
 	f.mu.Lock()
-	keep := !f.closed && len(f.idle) < cap(f.turns)
+	keep := !f.closed && len(f.idle) < cap(f.readSlots)
 	if keep {
 		f.idle = append(f.idle, c)
 	}
@@ -161,15 +164,15 @@ func (f *File) giveBack(c *Conn) {
 // was busy, as it is while another process recovers or closes the file.
 func (f *File) Read(ctx context.Context, read func(*Conn) error) error {
 	select {
-	case f.turns <- struct{}{}:
-	default:
+	case f.readSlots <- struct{}{}:
+	default: // only a read that must wait looks at ctx here
 		select {
-		case f.turns <- struct{}{}:
+		case f.readSlots <- struct{}{}:
 		case <-ctx.Done():
 			return protocol.AsError(ctx.Err())
 		}
 	}
-	defer func() { <-f.turns }()
+	defer func() { <-f.readSlots }()
 	return f.retry(ctx, read)
 }
 
@@ -194,25 +197,30 @@ func (c *Conn) Snapshot(read func(c *Conn, version int64) error) error {
 
 func (f *File) retry(ctx context.Context, read func(*Conn) error) error {
 	return f.WhileBusy(ctx, func() error {
-		c, err := f.borrow()
+		c, err := f.acquire()
 		if err != nil {
 			return err
 		}
-		defer f.giveBack(c)
+		defer f.release(c)
 		return read(c)
 	})
 }
 
-// WhileBusy calls try until its error is not Busy, or the deadline passes.
+// busyBackoff paces the tries on a busy file. SQLite has no queue for its locks,
+// and does not say when one is free.
+var busyBackoff = wait.Backoff{First: 200 * time.Microsecond, Max: 20 * time.Millisecond}
+
+// WhileBusy calls try until its error is not Busy, or the deadline passes. The
+// wait is here, not in SQLite's busy timeout, so that ctx can end it.
 func (f *File) WhileBusy(ctx context.Context, try func() error) error {
-	var deadline time.Time
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	var deadline time.Time // zero until the file was busy, which spares the usual call the clock
+	for retry := 0; ; retry++ {
 		err := ctx.Err()
 		if deadline.IsZero() && err != nil || errors.Is(err, context.Canceled) {
 			return protocol.AsError(err)
 		}
 		if err != nil || !deadline.IsZero() && time.Now().After(deadline) {
-			return f.lockedOut()
+			return f.lockTimeout()
 		}
 		if err := try(); !Busy(err) {
 			return f.explained(err)
@@ -220,7 +228,7 @@ func (f *File) WhileBusy(ctx context.Context, try func() error) error {
 		if deadline.IsZero() {
 			deadline = wait.Deadline(ctx)
 		}
-		time.Sleep(pause)
+		wait.Sleep(ctx, busyBackoff.Delay(retry))
 	}
 }
 
@@ -230,7 +238,7 @@ func (f *File) Blockers() []system.Process {
 	return append(system.ByteHolders(f.path+"-shm", walWriteLock), system.ByteHolders(f.path, reservedByte)...)
 }
 
-func (f *File) lockedOut() error {
+func (f *File) lockTimeout() error {
 	holder := "another process"
 	if blockers := f.Blockers(); len(blockers) > 0 {
 		holder = blockers[0].String()

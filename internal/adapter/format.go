@@ -43,8 +43,8 @@ CREATE VIEW hostd_documents AS SELECT collection, key, value, version, meta FROM
 // syncSchema has the tables of package outbox. Every file of format 1 has them,
 // whether it syncs or not.
 //
-// hostd_rows holds what readers see. A synced row's confirmed value is the same,
-// unless hostd_confirmed has an entry for it: so a scope is not stored twice,
+// hostd_rows has what readers see. A synced row's confirmed value is the same,
+// unless hostd_confirmed has a row for it: so a scope is not stored twice,
 // and the state hash notices a visible row that was tampered with.
 //
 // An outbox item's seq is the version of its commit, or negative for a row

@@ -62,7 +62,7 @@ func checkKind(path string) error {
 	return err
 }
 
-// Mount returns the filesystem that holds a resolved path.
+// Mount returns the filesystem that has a resolved path.
 func Mount(path string) system.Mount {
 	mount := system.MountOf(filepath.Dir(path))
 	if pretended := crash.Pretend("FILESYSTEM"); pretended != "" {
@@ -71,7 +71,7 @@ func Mount(path string) system.Mount {
 	return mount
 }
 
-// CheckFilesystem refuses a filesystem on which the locks may not hold.
+// CheckFilesystem refuses a filesystem on which the locks may not work.
 func CheckFilesystem(path string) error {
 	if mount := Mount(path); mount.Unsafe() {
 		return protocol.Errorf(protocol.Failed, "%s is on %s, a %s mount, where locks and SQLite's WAL are not safe: move the database to a local disk or, "+
@@ -136,12 +136,14 @@ func (f *File) Retire() {
 	if f.Check() == nil || f.id.At(f.path) {
 		return
 	}
-	c := f.borrowIdle()
+	c := f.acquireIdle()
 	if c == nil {
 		return
 	}
-	defer f.giveBack(c)
-	const tries = 20 // each waits out the busy timeout
+	defer f.release(c)
+	// This needs no back-off: each try waits out SQLite's busy timeout for others'
+	// reads to end, and Close has no context to honour.
+	const tries = 20
 	for range tries {
 		if r, err := c.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`); err == nil && r.Int(0) == 0 {
 			f.opened.remove()

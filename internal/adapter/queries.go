@@ -13,26 +13,26 @@ import (
 // The methods in this file read the list of indexes and then rely on it, so they
 // must run in a transaction.
 
-func (c *Conn) run(ctx context.Context, s query.Statement, visit func(Record) bool) error {
+func (c *Conn) runQuery(ctx context.Context, s query.Statement, visit func(Record) bool) error {
 	args := make([]driver.Value, len(s.Args))
 	for i, arg := range s.Args {
 		args[i] = arg
 	}
-	if err := c.registerCall(); err != nil {
+	if err := c.createFilterFunction(); err != nil {
 		return err
 	}
 	return c.QueryEach(ctx, s.SQL, args, visit)
 }
 
-// registerCall is left until the first query, which most commands never make.
-func (c *Conn) registerCall() error {
+// createFilterFunction is left until the first query, which most commands never make.
+func (c *Conn) createFilterFunction() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.canCall || c.db == nil {
+	if c.hasFilterFunction || c.db == nil {
 		return nil
 	}
 	err := c.db.CreateFunction(query.CallName, query.Call)
-	c.canCall = err == nil
+	c.hasFilterFunction = err == nil
 	return err
 }
 
@@ -50,7 +50,7 @@ func (c *Conn) Query(ctx context.Context, collection string, q query.Query, visi
 	if err != nil {
 		return err
 	}
-	return c.run(ctx, s, func(r Record) bool {
+	return c.runQuery(ctx, s, func(r Record) bool {
 		return visit(protocol.Row{Key: r.Text(0), Version: r.Int(1), Meta: r.Bytes(2), Value: r.Bytes(3)})
 	})
 }
@@ -61,7 +61,7 @@ func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (
 	if err != nil {
 		return 0, err
 	}
-	err = c.run(ctx, where.Count(collection, indexes), func(r Record) bool {
+	err = c.runQuery(ctx, where.Count(collection, indexes), func(r Record) bool {
 		n = r.Int(0)
 		return true
 	})
@@ -73,7 +73,7 @@ func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) 
 	if s, err = c.selectStatement(ctx, collection, q); err != nil {
 		return s, nil, err
 	}
-	err = c.run(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r Record) bool {
+	err = c.runQuery(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r Record) bool {
 		steps = append(steps, r.Text(3))
 		return true
 	})

@@ -11,7 +11,7 @@ import (
 )
 
 // A commit's log entry is its receipt, so the usual commit, with a generated
-// id, writes no other. hostd_receipts holds those that must be found by id
+// id, writes no other. hostd_receipts has those that must be found by id
 // alone or outlive the log: chosen ids, rejections, and generated ids whose
 // entries were pruned before their sender confirmed the reply.
 
@@ -93,23 +93,23 @@ const rememberedSenders = 1024
 // that none of its generated ids from r's on has a receipt. A first
 // send has one only if it was given up on, and settled elsewhere before it came.
 func (tx *Tx) noReceiptsFrom(r *protocol.Request) (bool, error) {
-	if from, ok := tx.unseen[r.Sender]; ok && from <= r.Seq {
+	if from, ok := tx.noReceiptFrom[r.Sender]; ok && from <= r.Seq {
 		return true, nil
 	}
 	found, err := tx.QueryRow(`SELECT 1 FROM hostd_receipts WHERE id BETWEEN ? AND ? LIMIT 1`, r.ID, protocol.GeneratedID(r.Sender, -1))
 	if found != nil || err != nil {
 		return false, err
 	}
-	if tx.unseen == nil || len(tx.unseen) > rememberedSenders {
-		tx.unseen = map[int64]int64{}
+	if tx.noReceiptFrom == nil || len(tx.noReceiptFrom) > rememberedSenders {
+		tx.noReceiptFrom = map[int64]int64{}
 	}
-	tx.unseen[r.Sender] = r.Seq
+	tx.noReceiptFrom[r.Sender] = r.Seq
 	return true, nil
 }
 
 func (tx *Tx) storeReceipt(r *protocol.Request, outcome protocol.Outcome) error {
 	if r.Chosen {
-		clear(tx.unseen)
+		clear(tx.noReceiptFrom)
 	}
 	var version, rejection driver.Value = outcome.Version, nil
 	if outcome.Err != nil {

@@ -15,7 +15,7 @@ const (
 	Normal = "normal"
 )
 
-// Settings are stored in the database, so that they hold whoever commits.
+// Settings are stored in the database, so that they apply whoever commits.
 type Settings struct {
 	Synchronous          string
 	LogCommits, LogBytes int64
@@ -67,7 +67,7 @@ func (tx *Tx) prune() error {
 	if err := tx.expireReceipts(4 * maxPruneStep); err != nil {
 		return err
 	}
-	// The last entry always stays: it holds the database's version.
+	// The last entry always stays: it has the database's version.
 	first, err := tx.QueryRow(`SELECT version, (SELECT min(version) FROM hostd_log) FROM hostd_log
 		WHERE version > ? AND bytes > ? ORDER BY version LIMIT 1`,
 		tx.head.version-tx.settings.LogCommits, tx.head.bytes-tx.settings.LogBytes)

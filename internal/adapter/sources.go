@@ -9,7 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// OnDemandMeta is the metadata entry that marks a collection whose source loads subsets.
+// OnDemandMeta names the metadata that marks a collection whose source loads subsets.
 const OnDemandMeta = "hostd:on-demand"
 
 // Sourced is what a source must know of its collection.

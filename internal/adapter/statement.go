@@ -74,7 +74,7 @@ func (c *Conn) Cached(text string) *Statement {
 	return s
 }
 
-// Prepare compiles text, which holds one statement. Its errors are the driver's,
+// Prepare compiles text, which is one statement. Its errors are the driver's,
 // or Invalid for what the authorizer refuses.
 func (c *Conn) Prepare(text string) (*Statement, error) {
 	if s := c.Cached(text); s != nil {
@@ -82,7 +82,7 @@ func (c *Conn) Prepare(text string) (*Statement, error) {
 	}
 	s := &Statement{Verb: sqltext.Verb(text), conn: c, text: text}
 	if s.Verb == "ALTER" && reserved(sqltext.NewName(text)) { // the authorizer is told only the old name
-		return nil, protocol.Errorf(protocol.Invalid, notYours)
+		return nil, protocol.Errorf(protocol.Invalid, reservedNameMessage)
 	}
 	return s, s.locked(func() error {
 		stmt, err := c.db.Prepare(text)
@@ -260,12 +260,12 @@ func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func
 	return effect, err
 }
 
-// noteTables makes a change of the tables written so far, and reports whether there were any.
-func (tx *Tx) noteTables() bool {
+// addTablesChange makes a change of the tables written so far, and reports whether there were any.
+func (tx *Tx) addTablesChange() bool {
 	tables := tx.user.written
 	if tx.user.written = nil; len(tables) > 0 {
 		slices.Sort(tables)
-		tx.note(protocol.Change{Op: protocol.OpSQL, Tables: tables})
+		tx.addChange(protocol.Change{Op: protocol.OpSQL, Tables: tables})
 	}
 	return len(tables) > 0
 }
@@ -273,7 +273,7 @@ func (tx *Tx) noteTables() bool {
 // LogTables makes a commit of what users' statements wrote, if anything. The
 // returned function, called after Commit, puts last_insert_rowid() back.
 func (tx *Tx) LogTables() (restore func(), err error) {
-	if tx.user == nil || !tx.noteTables() {
+	if tx.user == nil || !tx.addTablesChange() {
 		return func() {}, nil
 	}
 	last, err := tx.QueryRow(`SELECT last_insert_rowid()`)

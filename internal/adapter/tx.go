@@ -39,8 +39,8 @@ type baseline struct {
 	hasScopes  bool
 	settings   Settings
 	start      position
-	// unseen has, by sender, the seq from which its generated ids have no receipt.
-	unseen map[int64]int64
+	// noReceiptFrom has, by sender, the seq from which its generated ids have no receipt.
+	noReceiptFrom map[int64]int64
 	// dataVersion changes once another connection has written, and so outdates all this.
 	dataVersion int64
 }
@@ -55,7 +55,8 @@ func (tx *Tx) HasUserTables() bool { return tx.userTables }
 // position is a place in the log. bytes counts all that was ever logged.
 type position struct{ version, bytes int64 }
 
-// Begin takes SQLite's write lock without waiting: its error may be Busy.
+// Begin takes SQLite's write lock without waiting: its error may be Busy. Taking
+// it at once means that nothing the transaction reads can go stale.
 func (c *Conn) Begin() (*Tx, error) {
 	if f := c.file; f.replaced.Load() || !f.id.At(f.path) { // Commit checks the WAL too
 		if err := f.Check(); err != nil {
@@ -92,8 +93,8 @@ func (c *Conn) Begin() (*Tx, error) {
 }
 
 func (tx *Tx) readBaseline() (err error) {
-	known := tx.known
-	tx.known = nil
+	known := tx.lastBaseline
+	tx.lastBaseline = nil
 	if tx.dataVersion, err = tx.DataVersion(); err != nil {
 		return err
 	}
@@ -128,8 +129,8 @@ func (tx *Tx) readBaseline() (err error) {
 // NextVersion is the version that the commit under way will take.
 func (tx *Tx) NextVersion() int64 { return tx.head.version + 1 }
 
-// note adds a change to the commit under way.
-func (tx *Tx) note(change protocol.Change) {
+// addChange adds a change to the commit under way.
+func (tx *Tx) addChange(change protocol.Change) {
 	separator := byte(',')
 	if len(tx.changes) == 0 {
 		separator = '['
@@ -179,7 +180,7 @@ func (tx *Tx) ChangeBytes() int { return len(tx.changes) }
 // are. The commit must then end with LogReset.
 func (tx *Tx) ForgetChanges() { tx.changes = tx.changes[:0] }
 
-// LogReset makes a commit whose changes the log does not hold, because they were
+// LogReset makes a commit whose changes the log does not have, because they were
 // forgotten or made by plain SQL. An empty commit follows it and the log starts
 // there, so every watcher gets a reset. newID names the two.
 func (tx *Tx) LogReset(newID func() string) error {
@@ -211,10 +212,11 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	crash.At(crash.AfterCommit)
 	switch code := sqlite.CodeOf(err); {
 	case err == nil:
+		// A commit to a file that was deleted meanwhile succeeds, but nobody will find it.
 		if err = tx.file.Check(); err == nil {
 			if tx.keepBaseline {
 				next := tx.baseline
-				next.start, tx.known = tx.head, &next
+				next.start, tx.lastBaseline = tx.head, &next
 			}
 			return tx.entries, nil
 		}

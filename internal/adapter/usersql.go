@@ -53,7 +53,7 @@ func applySQL(ctx context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 	if err != nil {
 		return nil, UserError(err)
 	}
-	tx.noteTables()
+	tx.addTablesChange()
 	if list != nil {
 		list = append(list, ']')
 	}
@@ -96,7 +96,7 @@ func UserError(err error) error {
 	return err
 }
 
-// AsStored has values read as SQLite holds them, and returns distinct names for
+// AsStored has values read as SQLite stores them, and returns distinct names for
 // the columns. The driver would go by declared types, and turn a date that it
 // cannot parse into the zero time.
 func (r Rows) AsStored() []string {

@@ -75,7 +75,7 @@ func AppendChange(dst []byte, c Change) []byte {
 	return append(dst, '}')
 }
 
-// Entry is a commit as the log and the bus hold it.
+// Entry is a commit as the log and the bus carry it.
 type Entry struct {
 	Version int64  `msgpack:"version"`
 	ID      string `msgpack:"id"`

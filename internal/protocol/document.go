@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Limits on what a commit may hold.
+// Limits on what a commit may contain.
 const (
 	MaxKey      = 1024
 	MaxName     = 256

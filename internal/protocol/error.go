@@ -1,5 +1,3 @@
-// Package protocol holds what members say to each other and store: ops,
-// requests, receipts, changes and error kinds. It does no I/O.
 package protocol
 
 import (
@@ -23,7 +21,7 @@ const (
 
 // Codes name the causes, within a kind, that programs act on.
 const (
-	CodeVersion  = "version"   // Conflict: ifVersion did not hold
+	CodeVersion  = "version"   // Conflict: ifVersion did not match
 	CodeExists   = "exists"    // Conflict: insert found the key
 	CodeUnique   = "unique"    // Conflict: a unique index or another constraint
 	CodeIDReused = "id_reused" // Conflict: the id belongs to other ops

@@ -105,7 +105,7 @@ func (r *Request) HasSQL() bool {
 // of their JSON. Receipts store it, so it may never change for existing ops:
 // a new field gets a new tag, and adds nothing while it is empty.
 func Hash(ops []Op) []byte {
-	scratch := hashScratch.Get().(*hashing)
+	scratch := hashScratch.Get().(*hasher)
 	sum, buf := scratch.sum, scratch.buf[:0]
 	sum.Reset()
 	defer hashScratch.Put(scratch)
@@ -143,12 +143,12 @@ func Hash(ops []Op) []byte {
 	return bytes.Clone(sum.Sum(buf[:0])[:16])
 }
 
-type hashing struct {
+type hasher struct {
 	sum hash.Hash
 	buf [1024]byte
 }
 
-var hashScratch = sync.Pool{New: func() any { return &hashing{sum: sha256.New()} }}
+var hashScratch = sync.Pool{New: func() any { return &hasher{sum: sha256.New()} }}
 
 // GeneratedID is the id of a request whose caller chose none. The ids of one
 // sender sort by seq.

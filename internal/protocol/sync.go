@@ -53,7 +53,7 @@ type SyncStatus struct {
 	LastReceived time.Time `json:"lastReceived,omitzero"`
 }
 
-// Scope is all that the local file holds about a scope.
+// Scope is all that the local file records about a scope.
 type Scope struct {
 	SyncStatus
 	// Binding differs each time a scope of this name is bound afresh.

@@ -36,7 +36,7 @@ type Upstream interface {
 // Link is one subscription to a scope. Every call ends, with an error, if the
 // upstream goes silent.
 type Link interface {
-	// Wake receives after the scope may have changed, and when the link has
+	// Wake receives after the scope may have changed, and when the connection has
 	// broken, which the next call then reports.
 	Wake() <-chan struct{}
 	// Log returns the head and the transactions that follow after and fit in
@@ -150,7 +150,7 @@ func Fingerprint(value []byte) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Check reports whether w's precondition fails on a row that holds current.
+// Check reports whether w's precondition fails on a row whose value is current.
 func (w *Write) Check(current []byte) error {
 	if w.If != "" && w.If != Fingerprint(current) {
 		return Coded(Conflict, CodeVersion, "row %q of %q has changed upstream since it was read", w.Key, w.Collection)
@@ -161,7 +161,7 @@ func (w *Write) Check(current []byte) error {
 	return nil
 }
 
-// Apply returns what w makes of a row that holds current, precondition aside.
+// Apply returns what w makes of a row whose value is current, precondition aside.
 func (w *Write) Apply(current []byte) ([]byte, error) {
 	switch w.Kind {
 	case OpPut, OpInsert:

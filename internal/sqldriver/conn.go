@@ -1,5 +1,3 @@
-// Package sqldriver is the database/sql driver behind a member's *sql.DB. It is
-// go-sqlite3, but every write queues on the writer lock and is logged.
 package sqldriver
 
 import (
@@ -131,7 +129,7 @@ func (c *conn) ResetSession(context.Context) error { return nil }
 func (c *conn) IsValid() bool                      { return true }
 
 // Prepare implements driver.Conn. The connection caches compiled statements by
-// their text, so that is all that a prepared one holds.
+// their text, so that is all that a prepared one keeps.
 func (c *conn) Prepare(text string) (driver.Stmt, error) {
 	if err := c.checkSyntax(text); err != nil {
 		return nil, err

@@ -12,7 +12,8 @@ import (
 	"github.com/hostd/hostd/internal/sqltext"
 )
 
-// whileBusy waits out a busy file, and otherwise keeps the driver's own error.
+// whileBusy waits out a busy file. Unlike File.WhileBusy it keeps the driver's own
+// error, whose type applications assert, and tries once even if ctx has ended.
 func (c *conn) whileBusy(ctx context.Context, try func() error) error {
 	err := try()
 	if !adapter.Busy(err) {
@@ -41,11 +42,11 @@ func (c *conn) checkSyntax(text string) error {
 	return err
 }
 
-// last runs all statements in text but the last, which it returns with its
+// runAllButLast runs all statements in text but the last, which it returns with its
 // arguments. It returns nil if there is none.
-func (c *conn) last(ctx context.Context, text string, args []driver.NamedValue) (*adapter.Statement, []driver.NamedValue, error) {
+func (c *conn) runAllButLast(ctx context.Context, text string, args []driver.NamedValue) (*adapter.Statement, []driver.NamedValue, error) {
 	if s := c.db.Cached(text); s != nil {
-		own, _ := share(args, s.Inputs())
+		own, _ := splitArgs(args, s.Inputs())
 		return s, own, nil
 	}
 	statements := sqltext.Split(text)
@@ -58,7 +59,7 @@ func (c *conn) last(ctx context.Context, text string, args []driver.NamedValue) 
 			return nil, nil, err
 		}
 		var own []driver.NamedValue
-		if own, args = share(args, s.Inputs()); i == len(statements)-1 {
+		if own, args = splitArgs(args, s.Inputs()); i == len(statements)-1 {
 			return s, own, nil
 		}
 		if _, err := c.run(ctx, s, own, discard); err != nil {
@@ -68,8 +69,8 @@ func (c *conn) last(ctx context.Context, text string, args []driver.NamedValue) 
 	return nil, nil, nil
 }
 
-// share gives a statement its n positional arguments, and all named ones.
-func share(args []driver.NamedValue, n int) (own, rest []driver.NamedValue) {
+// splitArgs gives a statement its n positional arguments, and all named ones.
+func splitArgs(args []driver.NamedValue, n int) (own, rest []driver.NamedValue) {
 	named := func(arg driver.NamedValue) bool { return arg.Name != "" }
 	if len(args) == n && (n == 0 || args[0].Ordinal == 1) && !slices.ContainsFunc(args, named) {
 		return args, nil
@@ -92,7 +93,7 @@ func discard(rows adapter.Rows) error { return rows.Each(func([]driver.Value) er
 
 // ExecContext implements driver.ExecerContext.
 func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
-	s, args, err := c.last(ctx, text, args)
+	s, args, err := c.runAllButLast(ctx, text, args)
 	if s == nil {
 		return adapter.Effect{}, err
 	}
@@ -102,7 +103,7 @@ func (c *conn) ExecContext(ctx context.Context, text string, args []driver.Named
 // QueryContext implements driver.QueryerContext. A read streams. The rows of a
 // write are read at once, so that the lock does not wait on the caller's loop.
 func (c *conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
-	s, args, err := c.last(ctx, text, args)
+	s, args, err := c.runAllButLast(ctx, text, args)
 	if s == nil {
 		return &buffered{}, err
 	}

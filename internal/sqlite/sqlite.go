@@ -1,5 +1,5 @@
 // Package sqlite is the only package that calls a SQLite driver. It says what
-// hostd needs of one, in SQLite's own terms, and holds none of hostd's rules or
+// hostd needs of one, in SQLite's own terms, and has none of hostd's rules or
 // messages: those are the adapter's.
 //
 // A build has one driver, never two. Each copy of SQLite keeps its own record of
@@ -120,9 +120,9 @@ type Rows interface {
 	driver.RowsColumnTypeNullable
 	driver.RowsColumnTypeScanType
 
-	// IgnoreDeclaredTypes has values read as SQLite holds them. Otherwise a column
+	// IgnoreDeclaredTypes has values read as SQLite stores them. Otherwise a column
 	// declared as a date gives a time.Time, and one declared boolean a bool. Call it
-	// before Next. It may also hold for later runs of the same statement.
+	// before Next. It may also last for later runs of the same statement.
 	IgnoreDeclaredTypes()
 }
 

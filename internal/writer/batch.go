@@ -72,11 +72,11 @@ func (w *Writer) commit(tx *adapter.Tx, sql bool) {
 	jobs := w.take(sql)
 	answers, entries, err := w.attempt(tx, jobs, sql)
 	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
-		answers, entries = w.oneByOne(jobs)
+		answers, entries = w.commitSeparately(jobs)
 	} else if err != nil {
 		answers = w.failed(jobs, err)
 	}
-	w.unlock()
+	w.unlock() // first, so that other processes do not wait for our answers
 	w.answer(answers, entries)
 }
 
@@ -95,7 +95,7 @@ func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []prot
 		case job.Term != 0 && tx.CheckFences(protocol.Fence{Role: adapter.LeaderRole, Term: job.Term}) != nil:
 			answers[i].Stale = true
 		case job.Request.Deadline <= now:
-			answers[i] = refuseUnread(job, protocol.Errorf(protocol.Timeout, "the deadline passed"))
+			answers[i] = refuseUnchecked(job, protocol.Errorf(protocol.Timeout, "the deadline passed"))
 		case sql:
 			answers[i].Outcome, err = w.applySQL(tx, job.Request)
 		default:
@@ -119,9 +119,9 @@ func (w *Writer) applySQL(tx *adapter.Tx, r *protocol.Request) (protocol.Outcome
 	return tx.Apply(ctx, r)
 }
 
-// oneByOne gives each job of a batch that failed its own transaction, so that
+// commitSeparately gives each job of a batch that failed its own transaction, so that
 // only the one at fault fails. The writer lock is still held.
-func (w *Writer) oneByOne(jobs []Job) (answers []Answer, entries []protocol.Entry) {
+func (w *Writer) commitSeparately(jobs []Job) (answers []Answer, entries []protocol.Entry) {
 	for i, job := range jobs {
 		ctx, cancel := context.WithDeadline(context.Background(), time.Unix(0, job.Request.Deadline))
 		var tx *adapter.Tx
@@ -159,9 +159,9 @@ func refuse(job Job, err *protocol.Error) Answer {
 	return Answer{Job: job, Outcome: protocol.Outcome{Seq: job.Request.Seq, Err: err}}
 }
 
-// refuseUnread refuses a job without a look at its receipt. That says nothing of an
+// refuseUnchecked refuses a job without a look at its receipt. That says nothing of an
 // earlier send.
-func refuseUnread(job Job, err *protocol.Error) Answer {
+func refuseUnchecked(job Job, err *protocol.Error) Answer {
 	if job.Request.FirstSent != 0 {
 		err = protocol.Unknown(job.Request.ID, fmt.Errorf("the reply was lost, and then %w", err))
 	}
@@ -171,7 +171,7 @@ func refuseUnread(job Job, err *protocol.Error) Answer {
 func failAll(jobs []Job, err *protocol.Error) []Answer {
 	answers := make([]Answer, len(jobs))
 	for i, job := range jobs {
-		answers[i] = refuseUnread(job, err)
+		answers[i] = refuseUnchecked(job, err)
 	}
 	return answers
 }
@@ -184,14 +184,14 @@ const largeBatch = 48
 func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
 	w.answering.Lock()
 	w.mu.Lock()
-	w.beingAnswered, w.underWay, w.interrupt = w.underWay, nil, nil
+	w.inAnswer, w.inCommit, w.interrupt = w.inCommit, nil, nil
 	w.mu.Unlock()
 	report := func() {
 		defer w.answering.Unlock()
 		w.config.Done(answers, entries)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.beingAnswered = nil
+		w.inAnswer = nil
 		w.answered.Notify()
 	}
 	if len(answers) < largeBatch {

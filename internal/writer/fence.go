@@ -12,7 +12,7 @@ import (
 type fencesKey string
 
 // WithFence returns a context whose writes to the database at a resolved path
-// are refused once the fence's term has ended. The fences of ctx still hold.
+// are refused once the fence's term has ended. The fences of ctx still apply.
 func WithFence(ctx context.Context, path string, fence protocol.Fence) context.Context {
 	outer, _ := ctx.Value(fencesKey(path)).([]protocol.Fence)
 	return context.WithValue(ctx, fencesKey(path), append(slices.Clip(outer), fence))

@@ -15,10 +15,10 @@ import (
 	"github.com/hostd/hostd/internal/wait"
 )
 
-// flockPatience is how long a writer waits for the flock alone. After that it
+// flockTimeout is how long a writer waits for the flock alone. After that it
 // also tries SQLite's lock, in case the flock's holder is stopped between
 // transactions.
-const flockPatience = 250 * time.Millisecond
+const flockTimeout = 250 * time.Millisecond
 
 // busyBackoff paces the tries for SQLite's lock, for which there is no queue.
 // It is busy only when an outside client writes, or a flock was passed over.
@@ -35,28 +35,28 @@ func (w *Writer) lock(ctx context.Context, start func() error) error {
 	select {
 	case w.mutex <- struct{}{}:
 	case <-ctx.Done():
-		return w.gaveUp(ctx.Err())
+		return w.waitError(ctx.Err())
 	case <-w.closed:
 		return protocol.Closed()
 	}
-	err := w.queueFor(ctx, start)
+	err := w.lockAcrossProcesses(ctx, start)
 	if err != nil {
 		w.unlock()
 	}
 	return err
 }
 
-// queueFor is the part of lock that waits for other processes.
-func (w *Writer) queueFor(ctx context.Context, start func() error) error {
+// lockAcrossProcesses is the part of lock that waits for other processes.
+func (w *Writer) lockAcrossProcesses(ctx context.Context, start func() error) error {
 	var granted <-chan struct{}
 	var pause time.Duration
 	if !w.flock.Try() {
 		var since time.Time
 		granted, since = w.flock.Request()
-		pause = flockPatience - time.Since(since)
+		pause = flockTimeout - time.Since(since)
 	}
 	for retry := 0; ; pause, retry = busyBackoff.Delay(retry), retry+1 {
-		if pause > 0 {
+		if pause > 0 { // not wait.Sleep: the flock, a Pause and Close each end the pause too
 			select {
 			case <-granted:
 				granted = nil
@@ -65,12 +65,12 @@ func (w *Writer) queueFor(ctx context.Context, start func() error) error {
 				w.flock.Release()
 				select {
 				case <-resumed:
-					return w.queueFor(ctx, start)
+					return w.lockAcrossProcesses(ctx, start)
 				case <-w.closed:
 					return protocol.Closed()
 				}
 			case <-ctx.Done():
-				return w.gaveUp(ctx.Err())
+				return w.waitError(ctx.Err())
 			case <-w.closed:
 				return protocol.Closed()
 			}
@@ -98,14 +98,14 @@ func (w *Writer) tryLock(start func() error) bool {
 }
 
 func (w *Writer) unlock() {
-	if o := w.opener.Swap(nil); o != nil {
+	if o := w.txOwner.Swap(nil); o != nil {
 		close(o.ended)
 	}
 	w.flock.Release()
 	<-w.mutex
 }
 
-func (w *Writer) gaveUp(err error) error {
+func (w *Writer) waitError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return w.timeout()
 	}
@@ -146,12 +146,12 @@ func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
 	case w.mutex <- struct{}{}:
 		return func() { <-w.mutex }, nil
 	case <-ctx.Done():
-		return nil, w.gaveUp(ctx.Err())
+		return nil, w.waitError(ctx.Err())
 	}
 }
 
-// lockFor is lock for a caller of the member's own, with its default deadline.
-func (w *Writer) lockFor(ctx context.Context, start func() error) error {
+// lockWithDeadline is lock for a caller of the member's own, with its default deadline.
+func (w *Writer) lockWithDeadline(ctx context.Context, start func() error) error {
 	if err := cmp.Or(ctx.Err(), w.CheckNotNested(ctx)); err != nil {
 		return protocol.AsError(err)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// opener is the goroutine that has an interactive transaction open.
-type opener struct {
+// txOwner is the goroutine that has an interactive transaction open.
+type txOwner struct {
 	goroutine string
 	ended     chan struct{}
 }
@@ -25,13 +25,13 @@ func goroutine() string {
 
 // Interactive notes that the transaction stays open while its caller's code runs.
 func (t *Tx) Interactive() {
-	t.writer.opener.Store(&opener{goroutine(), make(chan struct{})})
+	t.writer.txOwner.Store(&txOwner{goroutine(), make(chan struct{})})
 }
 
 // CheckNotNested fails if the caller is about to wait for a transaction that it
 // opened itself. It allows a second, in case another goroutine is to end it.
 func (w *Writer) CheckNotNested(ctx context.Context) error {
-	o := w.opener.Load()
+	o := w.txOwner.Load()
 	if o == nil || o.goroutine != goroutine() {
 		return nil
 	}

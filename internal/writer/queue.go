@@ -63,7 +63,7 @@ func (w *Writer) take(sql bool) []Job {
 		n++
 	}
 	jobs := slices.Clone(w.queue[:n])
-	w.queue, w.underWay = slices.Delete(w.queue, 0, n), jobs
+	w.queue, w.inCommit = slices.Delete(w.queue, 0, n), jobs
 	return jobs
 }
 
@@ -90,11 +90,11 @@ func (w *Writer) withdraw(match func(Job) bool) {
 	for {
 		w.mu.Lock()
 		w.remove(match)
-		busy := slices.ContainsFunc(w.underWay, match)
+		busy := slices.ContainsFunc(w.inCommit, match)
 		if busy && w.interrupt != nil {
 			w.interrupt()
 		}
-		busy = busy || slices.ContainsFunc(w.beingAnswered, match)
+		busy = busy || slices.ContainsFunc(w.inAnswer, match)
 		answered := w.answered.Changed()
 		w.mu.Unlock()
 		if !busy {

@@ -19,7 +19,7 @@ type Tx struct {
 // fences of ctx. Otherwise ctx bounds only the wait.
 func (w *Writer) Begin(ctx context.Context, conn *adapter.Conn) (*Tx, error) {
 	t := &Tx{writer: w}
-	if err := w.lockFor(ctx, func() (err error) {
+	if err := w.lockWithDeadline(ctx, func() (err error) {
 		t.tx, err = w.beginFenced(ctx, conn)
 		return err
 	}); err != nil {
@@ -116,7 +116,7 @@ func (w *Writer) Maintain(ctx context.Context, statement func() error) error {
 func (w *Writer) Create(ctx context.Context) error { return w.locked(ctx, w.file.Create) }
 
 func (w *Writer) locked(ctx context.Context, write func() error) error {
-	err := w.lockFor(ctx, write)
+	err := w.lockWithDeadline(ctx, write)
 	if err == nil {
 		w.unlock()
 	}

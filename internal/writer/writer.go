@@ -36,8 +36,8 @@ type Writer struct {
 	// Users' SQL has a connection of its own, as the authorizer slows every statement.
 	conn, sqlConn *adapter.Conn
 	// pauses takes a Pause to a goroutine that has mutex, but only waits for the other locks.
-	pauses chan chan struct{}
-	opener atomic.Pointer[opener]
+	pauses  chan chan struct{}
+	txOwner atomic.Pointer[txOwner]
 
 	wake    wait.Signal
 	closed  chan struct{}
@@ -45,12 +45,13 @@ type Writer struct {
 
 	// batch is held by whoever commits the next jobs, and answering by whoever
 	// answers the last. Each keeps its stage in order, while the two overlap.
+	// The order of locks is batch, mutex or answering, mu.
 	batch, answering sync.Mutex
 
 	mu    sync.Mutex // guards the fields below
 	queue []Job
-	// Jobs that leave the queue are underWay, and then beingAnswered.
-	underWay, beingAnswered []Job
+	// Jobs that leave the queue are inCommit, and then inAnswer.
+	inCommit, inAnswer []Job
 	// answered is notified when jobs are no longer either.
 	answered wait.Cond
 	// stopWaiting ends the wait for the lock, and interrupt the SQL under way.

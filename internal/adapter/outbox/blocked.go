@@ -90,8 +90,8 @@ func (s *ScopeTx) eachItem(seqs []int64, visit func(*item) error) error {
 	return nil
 }
 
-// eachScope visits the scopes that hold the commits with these ids or, with
-// none, those that hold blocked ones. It returns how many items there were.
+// eachScope visits the scopes that have the commits with these ids or, with
+// none, those that have blocked ones. It returns how many items there were.
 func eachScope(tx *adapter.Tx, scope string, ids []string, visit func(*ScopeTx, []int64) error) (count int, err error) {
 	found := make(map[string]bool, len(ids))
 	for _, id := range ids {

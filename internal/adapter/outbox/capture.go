@@ -21,7 +21,7 @@ type capture struct {
 	scope  string
 	local  *protocol.Op // one that is outside any scope
 	writes []protocol.Write
-	// before holds each row as the commit found it.
+	// before has each row as the commit found it.
 	before map[protocol.RowID][]byte
 
 	size, room int64

@@ -27,8 +27,8 @@ type rebase struct {
 	*ScopeTx
 	// touched rows are shown by finish.
 	touched map[protocol.RowID]*touchedRow
-	// clashes broke a unique index, perhaps only because of a row yet to change.
-	clashes []protocol.RowState
+	// collisions broke a unique index, perhaps only because of a row yet to change.
+	collisions []protocol.RowState
 	// pending keeps the items that touch many rows, decoded.
 	pending map[int64]map[protocol.RowID][]protocol.Write
 	// Past maxChanges bytes the commit is not logged, and watchers get a reset.
@@ -38,8 +38,8 @@ type rebase struct {
 
 type touchedRow struct {
 	confirmed []byte
-	// foreseen says that the upstream only did what the visible row shows already.
-	foreseen bool
+	// predicted says that the upstream only did what the visible row shows already.
+	predicted bool
 }
 
 func (s *ScopeTx) rebase(maxChanges int) *rebase {
@@ -58,7 +58,7 @@ func (b *rebase) touch(id protocol.RowID) (*touchedRow, error) {
 	}
 	r, err := b.tx.QueryRow(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
 		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, b.name, id.Collection, id.Key, b.bound(id.Collection))
-	row := &touchedRow{foreseen: r == nil || r[1] == nil}
+	row := &touchedRow{predicted: r == nil || r[1] == nil}
 	if r != nil {
 		row.confirmed = r.Bytes(0)
 	}
@@ -73,14 +73,14 @@ func (b *rebase) drop(e *item) error {
 		if err != nil {
 			return err
 		}
-		row.foreseen = false
+		row.predicted = false
 	}
 	return b.remove(e)
 }
 
-// onTop applies writes whatever their preconditions: a blocked write stays
+// overlay applies writes whatever their preconditions: a blocked write stays
 // visible until it is discarded. One that cannot apply at all is passed over.
-func onTop(value []byte, writes []protocol.Write) []byte {
+func overlay(value []byte, writes []protocol.Write) []byte {
 	for i := range writes {
 		if next, err := writes[i].Apply(value); err == nil {
 			value = next
@@ -106,7 +106,7 @@ func (s *ScopeTx) Replay(page protocol.Page) error {
 	if err := s.tx.QueryEach(context.Background(), `SELECT collection, key, value FROM hostd_confirmed WHERE scope = ? AND aside = ? LIMIT 64`,
 		[]driver.Value{s.name, asideUnique}, func(r adapter.Record) bool {
 			if row := rowStateOf(r); b.touched[row.RowID] == nil {
-				b.clashes = append(b.clashes, row)
+				b.collisions = append(b.collisions, row)
 			}
 			return true
 		}); err != nil {
@@ -136,7 +136,7 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 			if err != nil {
 				return 0, err
 			}
-			expected[id] = onTop(row.confirmed, writes)
+			expected[id] = overlay(row.confirmed, writes)
 		}
 		if err := b.remove(own); err != nil {
 			return 0, err
@@ -149,11 +149,11 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 		}
 		delta ^= protocol.RowState{RowID: next.RowID, Value: row.confirmed}.Hash() ^ next.Hash()
 		_, ours := expected[next.RowID]
-		row.confirmed, row.foreseen = next.Value, row.foreseen && ours
+		row.confirmed, row.predicted = next.Value, row.predicted && ours
 	}
 	for id, value := range expected {
 		row := b.touched[id]
-		row.foreseen = row.foreseen && bytes.Equal(row.confirmed, value)
+		row.predicted = row.predicted && bytes.Equal(row.confirmed, value)
 	}
 	return delta, nil
 }
@@ -205,13 +205,13 @@ func (b *rebase) show(row protocol.RowState) error {
 	if invalid != nil {
 		aside = invalid.Error()
 	}
-	pending, err := b.writesOn(row.RowID, func(writes []protocol.Write) { value = onTop(value, writes) })
+	pending, err := b.writesOn(row.RowID, func(writes []protocol.Write) { value = overlay(value, writes) })
 	if err != nil {
 		return err
 	}
 	err = b.setVisible(row.RowID, value)
 	if adapter.Refused(err) {
-		b.clashes = append(b.clashes, row)
+		b.collisions = append(b.collisions, row)
 		aside, err = asideUnique, b.setVisible(row.RowID, nil)
 	}
 	if err != nil {
@@ -261,7 +261,7 @@ func (b *rebase) confirm(row protocol.RowState, apart bool, aside string) error 
 
 func (b *rebase) showTouched(id protocol.RowID) error {
 	row := protocol.RowState{RowID: id, Value: b.touched[id].confirmed}
-	if !b.touched[id].foreseen {
+	if !b.touched[id].predicted {
 		return b.show(row)
 	}
 	// Draining many writes to one row must not replay the rest after each page.
@@ -282,7 +282,7 @@ func (b *rebase) finish() error {
 			return err
 		}
 	}
-	for _, row := range slices.Clone(b.clashes) {
+	for _, row := range slices.Clone(b.collisions) {
 		if err := b.show(row); err != nil {
 			return err
 		}

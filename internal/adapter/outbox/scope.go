@@ -79,7 +79,7 @@ func OnScope(tx *adapter.Tx, name string) (*ScopeTx, error) {
 }
 
 // Bind adds collections to a scope, which it creates if need be, and puts the
-// rows that they hold in its outbox. A part of limit that is zero stays as it is.
+// rows that they have in its outbox. A part of limit that is zero stays as it is.
 func Bind(tx *adapter.Tx, scope, upstream string, collections []string, limit protocol.Limit) error {
 	const defaultCount, defaultBytes = 100_000, 256 << 20
 	if err := checkSyncable("scope name", scope); err != nil {
@@ -121,7 +121,7 @@ func checkSyncable(what, text string) error {
 }
 
 // adopt gives each row a transaction of its own, so that one that the upstream
-// holds differently blocks no other. They do not count towards the outbox's bounds.
+// has differently blocks no other. They do not count towards the outbox's bounds.
 func adopt(tx *adapter.Tx, scope, collection string) error {
 	// What its source unloads would be deleted upstream.
 	if sourced, err := tx.Sourced(collection); err != nil {

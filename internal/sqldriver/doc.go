@@ -1,0 +1,19 @@
+// Package sqldriver is the database/sql driver behind a member's *sql.DB. To an
+// application it is the underlying SQLite driver, with the same values and the
+// same errors, except that every write queues on the writer lock, checks the
+// fences of its context, and is logged with the tables that it wrote.
+//
+// # Transactions
+//
+// A transaction that may write takes the writer lock when it begins, and holds it
+// to its end. A write outside one is a transaction of its own. BEGIN, COMMIT and
+// ROLLBACK in a statement's text do what the methods do, so that none can pass
+// the lock by. Reads never take it.
+//
+// SQLite rolls a whole transaction back after some errors. The lock is then let
+// go at once, and later statements fail until the application ends the
+// transaction too.
+//
+// database/sql uses a connection from one goroutine at a time, so nothing here
+// has a mutex.
+package sqldriver
