@@ -9,7 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/jsondoc"
 )
 
-// Limits on what a commit may hold.
+// Limits on what a commit may contain.
 const (
 	MaxKey      = 1024
 	MaxName     = 256

@@ -22,7 +22,7 @@ type SyncProgress struct {
 	Answered int64
 }
 
-// Scope is all that the local file holds about a scope.
+// Scope is all that the local file records about a scope.
 type Scope struct {
 	SyncStatus
 	// Binding differs each time a scope of this name is bound afresh.

@@ -32,7 +32,7 @@ type Upstream interface {
 // Link is one subscription to a scope. Every call ends, with an error, if the
 // upstream goes silent.
 type Link interface {
-	// Wake receives after the scope may have changed, and when the link has
+	// Wake receives after the scope may have changed, and when the connection has
 	// broken, which the next call then reports.
 	Wake() <-chan struct{}
 	// Log returns the head and the transactions that follow after and fit in
