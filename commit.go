@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/adapter/model"
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/leader"

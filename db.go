@@ -6,7 +6,7 @@ import (
 	"iter"
 	"runtime/debug"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/coord"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/replica"

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/adapter/model"
-	"github.com/hostd/hostd/internal/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/query"

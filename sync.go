@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/hostd/hostd/adapter/model"
-	"github.com/hostd/hostd/internal/adapter/outbox"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/replica"
 )

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/sqlite"
 )
 

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
 	"github.com/hostd/hostd/leader/internal/inflight"
+	"github.com/hostd/hostd/writer"
 )
 
 // replyGrace is how long past its deadline a caller waits for the writer to

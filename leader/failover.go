@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/leader/internal/election"
 	"github.com/hostd/hostd/leader/internal/inflight"

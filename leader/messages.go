@@ -3,13 +3,13 @@ package leader
 import (
 	"fmt"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wire"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/ipcbus"
 	"github.com/hostd/hostd/leader/internal/inflight"
+	"github.com/hostd/hostd/writer"
 )
 
 // The topics of the core protocol. docs/format.md describes their bodies.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/rundir"
-	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/writer"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/lockmgr"

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/ipcbus"

@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/wait"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/leader/internal/inflight"
+	"github.com/hostd/hostd/writer"
 )
 
 // Participation says how far a member takes part.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/ipcbus"
 )
 

@@ -7,10 +7,10 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/query"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
 )

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
-	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/writer"
 )
 
 const (

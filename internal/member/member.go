@@ -11,12 +11,12 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/tail"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/leader"
+	"github.com/hostd/hostd/writer"
 )
 
 // Member is one open database. It is safe for concurrent use.

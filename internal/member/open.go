@@ -11,16 +11,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/adapter/outbox"
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/tail"
 	"github.com/hostd/hostd/internal/wait"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/leader"
+	"github.com/hostd/hostd/writer"
 )
 
 // Config sets up a member. Its zero value is a candidate for leader, with the defaults.

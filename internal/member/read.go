@@ -3,9 +3,9 @@ package member
 import (
 	"context"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/query"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 )
 
 // Read runs a short read on one of the member's connections.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/system"
-	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/writer"
 )
 
 // The kinds of role.

@@ -3,10 +3,10 @@ package member
 import (
 	"context"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/writer"
 	"github.com/hostd/hostd/leader"
+	"github.com/hostd/hostd/writer"
 )
 
 // CommitOptions are what a caller adds to the ops of one commit.

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter/outbox"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

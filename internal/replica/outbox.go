@@ -5,8 +5,8 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/adapter/outbox"
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hostd/hostd/internal/adapter"
-	"github.com/hostd/hostd/internal/adapter/outbox"
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 )

@@ -10,7 +10,7 @@ import (
 	"crypto/rand"
 	"strings"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 )

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/source/demand"
 	"github.com/hostd/hostd/ipcbus"

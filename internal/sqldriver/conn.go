@@ -6,11 +6,11 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
-	"github.com/hostd/hostd/internal/writer"
+	"github.com/hostd/hostd/writer"
 )
 
 // Connector implements driver.Connector.

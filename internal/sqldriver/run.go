@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqltext"
 )

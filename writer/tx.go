@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -6,7 +6,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 

@@ -5,7 +5,7 @@ import (
 	"database/sql/driver"
 	"strings"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 )
 
 // doAll runs statements that share numbered arguments, until one fails.

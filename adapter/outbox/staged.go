@@ -5,7 +5,7 @@ import (
 	"context"
 	"database/sql/driver"
 
-	"github.com/hostd/hostd/internal/adapter"
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
