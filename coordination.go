@@ -15,8 +15,9 @@ import (
 // one runs it, and the others wait. The role passes on at once when its holder
 // returns, closes or dies, and after 10 s if it is frozen.
 //
-// Commits made with job's context are fenced: they fail with ErrFenced once
-// another member has won the role. Effects outside the database cannot be.
+// All writes made with job's context are fenced, those of [DB.SQL] too: they fail
+// with ErrFenced once another member has won the role. Effects outside the
+// database cannot be.
 //
 // If the role is lost, job's context ends, and Lead offers job again when it
 // has returned. Otherwise Lead returns what job does. While it waits for the
