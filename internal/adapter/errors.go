@@ -15,7 +15,7 @@ func Busy(err error) bool {
 	return code == sqlite.Busy || code == sqlite.Protocol
 }
 
-// Explain readSlots an error of SQLite or the system into one that names the file,
+// Explain turns an error of SQLite or the system into one that names the file,
 // the cause and the remedy.
 func (f *File) Explain(err error) *protocol.Error {
 	code := sqlite.CodeOf(err)
