@@ -82,7 +82,7 @@ func TestAnObserverHearsOfEachCommit(t *testing.T) {
 func TestAnObserversErrorLeavesNoWrite(t *testing.T) {
 	refusal := protocol.Errorf(protocol.Conflict, "no")
 	one := []protocol.Op{keyOp("put", "c", "a", `{}`)}
-	two := append(one[:1:1], keyOp("put", "c", "b", `{}`))
+	two := []protocol.Op{one[0], keyOp("put", "c", "b", `{}`)}
 	for name, c := range map[string]struct {
 		spy      spy
 		ops      []protocol.Op
