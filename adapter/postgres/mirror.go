@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 )
 
 // mirror keeps a local collection equal to the union of what is in demand, for

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/dev/pgtest"
+	"github.com/hostd/hostd/internal/query"
 )
 
 func TestNarrowingOnTheServerUsesIndexesAndLosesNoMatch(t *testing.T) {

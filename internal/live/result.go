@@ -11,8 +11,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 )
 
 // reserve is how many rows past the limit are kept.

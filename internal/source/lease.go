@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/source/demand"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"

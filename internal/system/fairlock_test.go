@@ -54,7 +54,7 @@ func TestAnAbandonedWaitDoesNotKeepTheLock(t *testing.T) {
 
 func TestALockWithoutFilesIsAlwaysFree(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
-	if !fairLock(t, missing).Try() || !fairLock(t, missing).Try() {
+	if first, second := fairLock(t, missing), fairLock(t, missing); !first.Try() || !second.Try() {
 		t.Error("a lock that cannot be made keeps writers out")
 	}
 }
