@@ -11,11 +11,11 @@ import (
 func ExampleDB_Lead() {
 	ctx, db, done := exampleDB()
 	defer done()
-	feed := hostd.NewCollection[Todo](db, "feed")
+	news := hostd.NewCollection[Todo](db, "news")
 	polls := 0
 	longPoll := func(context.Context) (Todo, error) {
 		if polls++; polls > 1 {
-			return Todo{}, errors.New("the feed has ended")
+			return Todo{}, errors.New("the news has ended")
 		}
 		return Todo{Title: "milk"}, nil
 	}
@@ -24,16 +24,16 @@ func ExampleDB_Lead() {
 		for {
 			item, err := longPoll(ctx)
 			if err == nil {
-				_, err = feed.Put(ctx, "latest", item) // fenced, because ctx is the job's
+				_, err = news.Put(ctx, "latest", item) // fenced, because ctx is the job's
 			}
 			if err != nil {
 				return err
 			}
 		}
 	})
-	row, _ := feed.Get(ctx, "latest")
+	row, _ := news.Get(ctx, "latest")
 	fmt.Println(row.Value.Title, err)
-	// Output: milk the feed has ended
+	// Output: milk the news has ended
 }
 
 //nolint:errcheck // it unlocks as the manual does

@@ -22,7 +22,7 @@ func Resolve(path string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		path = here + "/" + path // not Join, which would cancel .. against a link
+		path = here + "/" + path // not Join, which would cancel .. against a symlink
 	}
 	const maxLinks = 40
 	for range maxLinks {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/writer"
 
 	"github.com/hostd/hostd/adapter"
@@ -141,8 +142,8 @@ func (r *Roles) win(ctx context.Context, role string) (adapter.Term, *lockmgr.Lo
 // claim returns the lock of a term if the member wins it.
 func (r *Roles) claim(ctx context.Context, term adapter.Term) (*lockmgr.Lock, error) {
 	lock, err := r.dir.Locks.TryLock(roleLock(term), lockmgr.Exclusive)
-	if errors.Is(err, lockmgr.ErrHeld) { // by another offer of this member
-		time.Sleep(time.Millisecond)
+	if errors.Is(err, lockmgr.ErrHeld) { // by another offer of this member, which is about to win or lose
+		wait.Sleep(ctx, time.Millisecond)
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ func code(err error) string {
 	return protocol.AsError(err).Code
 }
 
-func connect(t *testing.T, url string, options ...postgres.Option) protocol.Link {
+func connect(t *testing.T, url string, options ...postgres.Option) protocol.Connection {
 	t.Helper()
 	session, err := must(postgres.New(url, options...)).Connect(t.Context(), "s", true)
 	if err != nil {
@@ -51,7 +51,7 @@ func transaction(id string, writes ...protocol.Write) protocol.Transaction {
 }
 
 // submit returns each verdict as its place in the log or its code.
-func submit(t *testing.T, session protocol.Link, all ...protocol.Transaction) string {
+func submit(t *testing.T, session protocol.Connection, all ...protocol.Transaction) string {
 	t.Helper()
 	var words []string
 	for len(words) < len(all) {
@@ -67,7 +67,7 @@ func submit(t *testing.T, session protocol.Link, all ...protocol.Transaction) st
 }
 
 // state returns the rows, having checked them against the head's hash.
-func state(t *testing.T, session protocol.Link) string {
+func state(t *testing.T, session protocol.Connection) string {
 	t.Helper()
 	var hash int64
 	var all []string

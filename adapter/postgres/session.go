@@ -47,7 +47,7 @@ func (u *Upstream) join(s *session) error {
 	return nil
 }
 
-// Close implements protocol.Link.
+// Close implements protocol.Connection.
 func (s *session) Close() {
 	g := s.conns
 	s.upstream.mu.Lock()

@@ -98,7 +98,7 @@ func (u *Upstream) String() string {
 func (u *Upstream) GoString() string { return u.String() }
 
 // Connect subscribes to a scope. It is for hostd to call.
-func (u *Upstream) Connect(ctx context.Context, scope string, create bool) (protocol.Link, error) {
+func (u *Upstream) Connect(ctx context.Context, scope string, create bool) (protocol.Connection, error) {
 	s, err := u.connect(ctx, scope, create)
 	if err != nil {
 		return nil, err

@@ -21,7 +21,7 @@ it use the same database, and their commits are refused once another has the rol
 Effects outside the database cannot be fenced.
 
 Exits as the command does, or with 125 if the role is lost or hostd itself fails.`,
-		Example: "  hostd lead poll -- sh -c 'while sleep 60; do curl -s $URL | hostd put feed latest -; done'",
+		Example: "  hostd lead poll -- sh -c 'while sleep 60; do curl -s $URL | hostd put news latest -; done'",
 	})
 	again := cmd.Flags().Bool("again", false, "after losing the role, wait for it and run the command again")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -24,14 +24,14 @@ const (
 type Upstream interface {
 	// Connect subscribes to a scope. With create, it first sets up an upstream
 	// that has never been used.
-	Connect(ctx context.Context, scope string, create bool) (Link, error)
+	Connect(ctx context.Context, scope string, create bool) (Connection, error)
 	// String names the upstream for people, without any password.
 	String() string
 }
 
-// Link is one subscription to a scope. Every call ends, with an error, if the
+// Connection is one subscription to a scope. Every call ends, with an error, if the
 // upstream goes silent.
-type Link interface {
+type Connection interface {
 	// Wake receives after the scope may have changed, and when the connection has
 	// broken, which the next call then reports.
 	Wake() <-chan struct{}

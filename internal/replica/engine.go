@@ -28,11 +28,11 @@ type Engine struct {
 	Changed <-chan struct{}
 	Log     *slog.Logger
 
-	machine  *Machine
-	link     protocol.Link
-	page     protocol.Page
-	reported protocol.SyncProgress
-	fetched  time.Time
+	machine    *Machine
+	connection protocol.Connection
+	page       protocol.Page
+	reported   protocol.SyncProgress
+	fetched    time.Time
 }
 
 // Run returns when ctx ends, the term is over, or sync cannot go on.
@@ -75,9 +75,9 @@ var (
 )
 
 func (e *Engine) disconnect() {
-	if e.link != nil {
-		e.link.Close()
-		e.link = nil
+	if e.connection != nil {
+		e.connection.Close()
+		e.connection = nil
 	}
 }
 
@@ -86,11 +86,11 @@ func (e *Engine) do(ctx context.Context, action Action) (err error) {
 	switch action {
 	case Connect:
 		e.disconnect()
-		if e.link, err = e.Upstream.Connect(ctx, e.Store.Name, m.identity == ""); err == nil {
+		if e.connection, err = e.Upstream.Connect(ctx, e.Store.Name, m.identity == ""); err == nil {
 			m.Connected()
 		}
 	case Fetch:
-		if e.page, err = e.link.Log(ctx, m.cursor.Seq, m.Limit()); err == nil {
+		if e.page, err = e.connection.Log(ctx, m.cursor.Seq, m.Limit()); err == nil {
 			e.fetched = time.Now()
 			m.Fetched(e.page)
 		}
@@ -147,7 +147,7 @@ func (e *Engine) snapshot(ctx context.Context) error {
 		return err
 	}
 	var hash, loaded int64
-	head, err := e.link.Snapshot(ctx, func(rows []protocol.RowState, total int64) error {
+	head, err := e.connection.Snapshot(ctx, func(rows []protocol.RowState, total int64) error {
 		for _, row := range rows {
 			hash ^= row.Hash()
 		}
@@ -167,7 +167,7 @@ func (e *Engine) snapshot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	verdicts, err := e.link.Receipts(ctx, sent)
+	verdicts, err := e.connection.Receipts(ctx, sent)
 	if err != nil {
 		return err
 	}
@@ -192,7 +192,7 @@ func (e *Engine) send(ctx context.Context) error {
 		last     int64
 	)
 	if len(batch.Transactions) > 0 {
-		verdicts, err = e.link.Submit(ctx, batch.Transactions)
+		verdicts, err = e.connection.Submit(ctx, batch.Transactions)
 		if errors.Is(err, errReadOnly) {
 			return cmp.Or(e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.PutBack(batch) }), err)
 		} else if err != nil {
@@ -211,9 +211,9 @@ func (e *Engine) send(ctx context.Context) error {
 
 // listen passes on what has happened during an action, without waiting.
 func (e *Engine) listen(ctx context.Context) error {
-	if e.link != nil {
+	if e.connection != nil {
 		select {
-		case <-e.link.Wake():
+		case <-e.connection.Wake():
 			e.machine.Woken()
 		default:
 		}
@@ -241,13 +241,13 @@ func (e *Engine) look(ctx context.Context) error {
 
 func (e *Engine) idle(ctx context.Context) error {
 	interval := pollInterval
-	if !e.machine.head.Writable && e.machine.link.unsent {
+	if !e.machine.head.Writable && e.machine.connection.unsent {
 		interval = pausedInterval
 	}
 	select {
 	case <-e.Changed:
 		return e.look(ctx)
-	case <-e.link.Wake():
+	case <-e.connection.Wake():
 	case <-time.After(interval - time.Since(e.fetched)):
 	case <-ctx.Done():
 	}

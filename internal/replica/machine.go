@@ -52,15 +52,15 @@ type Machine struct {
 	err      error
 	next     Action
 
-	reached  bool // some connection has succeeded
-	failures int  // since the scope was last in step
-	asked    int64
-	answered int64
-	link     linkState
+	reached    bool // some connection has succeeded
+	failures   int  // since the scope was last in step
+	asked      int64
+	answered   int64
+	connection connectionState
 }
 
-// linkState is what is forgotten with a connection.
-type linkState struct {
+// connectionState is what is forgotten with a connection.
+type connectionState struct {
 	stale    bool  // the head may have moved
 	verified bool  // the confirmed rows have been hashed
 	fresh    bool  // they came from a snapshot, and have not been hashed since
@@ -82,7 +82,7 @@ func (m *Machine) Next() Action { return m.next }
 
 // Progress is what the scope's status shows of the machine.
 func (m *Machine) Progress() protocol.SyncProgress {
-	progress := protocol.SyncProgress{State: m.state, Head: max(m.head.Seq, m.link.awaited), Writable: m.head.Writable, Answered: m.answered}
+	progress := protocol.SyncProgress{State: m.state, Head: max(m.head.Seq, m.connection.awaited), Writable: m.head.Writable, Answered: m.answered}
 	if m.head.Identity == "" {
 		progress.Head = m.cursor.Seq
 	}
@@ -107,9 +107,9 @@ func (m *Machine) Backoff(random float64) time.Duration {
 	return base + time.Duration(random*float64(base)/2)
 }
 
-// Connected says that the link is subscribed.
+// Connected says that the connection is subscribed.
 func (m *Machine) Connected() {
-	m.reached, m.link, m.next = true, linkState{unsent: true}, Fetch
+	m.reached, m.connection, m.next = true, connectionState{unsent: true}, Fetch
 }
 
 // Fetched gives the result of a Fetch.
@@ -123,8 +123,8 @@ func (m *Machine) Fetched(page protocol.Page) {
 		m.err = nil
 	}
 	wasLive := m.state == protocol.SyncLive
-	m.head, m.link.stale, m.link.sentLast = page.Head, false, false
-	m.link.fetchedFor = m.asked
+	m.head, m.connection.stale, m.connection.sentLast = page.Head, false, false
+	m.connection.fetchedFor = m.asked
 	if m.state == protocol.SyncConnecting || m.state == protocol.SyncReconnecting {
 		m.state = protocol.SyncSyncing
 	}
@@ -132,7 +132,7 @@ func (m *Machine) Fetched(page protocol.Page) {
 	switch {
 	case m.identity == "":
 		m.next = Snapshot
-	case m.head.Seq < max(m.cursor.Seq, m.link.awaited): // restored to an earlier point
+	case m.head.Seq < max(m.cursor.Seq, m.connection.awaited): // restored to an earlier point
 		m.resync()
 	case m.head.Seq == m.cursor.Seq && m.head.Hash != m.cursor.Hash:
 		m.resync()
@@ -159,7 +159,7 @@ func (m *Machine) Applied(cursor protocol.Position) {
 // Loaded says that a snapshot as of head has been swapped in.
 func (m *Machine) Loaded(head protocol.Head) {
 	m.identity, m.cursor, m.head = head.Identity, head.Position, head
-	m.link = linkState{stale: true, fresh: true, unsent: true}
+	m.connection = connectionState{stale: true, fresh: true, unsent: true}
 	m.next = Fetch
 }
 
@@ -169,28 +169,28 @@ func (m *Machine) Verified(hash int64) {
 		m.mismatch()
 		return
 	}
-	m.link.verified, m.link.fresh = true, false
+	m.connection.verified, m.connection.fresh = true, false
 	m.plan()
 }
 
 // Sent says that a submit was answered: last is the highest place in the log
 // that it got, and more whether the outbox holds others to send.
 func (m *Machine) Sent(last int64, more bool) {
-	m.link.awaited = max(m.link.awaited, last)
-	m.link.unsent, m.link.sentLast = more, true
-	m.link.drained = m.link.drained || !more
+	m.connection.awaited = max(m.connection.awaited, last)
+	m.connection.unsent, m.connection.sentLast = more, true
+	m.connection.drained = m.connection.drained || !more
 	m.plan()
 }
 
 // Woken says that the upstream may have changed.
 func (m *Machine) Woken() {
-	m.link.stale = true
+	m.connection.stale = true
 	m.replan()
 }
 
 // Written says that the outbox holds something to send.
 func (m *Machine) Written() {
-	m.link.unsent = true
+	m.connection.unsent = true
 	m.replan()
 }
 
@@ -200,7 +200,7 @@ func (m *Machine) Asked(count int64) {
 		return
 	}
 	m.asked = count
-	m.link.stale, m.link.unsent, m.link.verified, m.link.drained = true, true, false, false
+	m.connection.stale, m.connection.unsent, m.connection.verified, m.connection.drained = true, true, false, false
 	if m.next == Rest {
 		m.next = Connect
 	}
@@ -230,12 +230,12 @@ func (m *Machine) Failed(err error) {
 		m.state, m.next = protocol.SyncFailed, Stop
 	default:
 		m.failures++
-		m.state, m.next, m.link = protocol.SyncReconnecting, Rest, linkState{}
+		m.state, m.next, m.connection = protocol.SyncReconnecting, Rest, connectionState{}
 	}
 }
 
 func (m *Machine) mismatch() {
-	if !m.link.fresh {
+	if !m.connection.fresh {
 		m.resync()
 		return
 	}
@@ -253,24 +253,24 @@ func (m *Machine) replan() {
 }
 
 func (m *Machine) plan() {
-	link := &m.link
-	confirmed := m.cursor.Seq >= link.awaited
+	connection := &m.connection
+	confirmed := m.cursor.Seq >= connection.awaited
 	caughtUp := m.cursor.Seq >= m.head.Seq
-	if link.verified && caughtUp {
+	if connection.verified && caughtUp {
 		m.state = protocol.SyncLive
-		if confirmed && (link.drained || !m.head.Writable) {
+		if confirmed && (connection.drained || !m.head.Writable) {
 			m.answered, m.failures = m.asked, 0
 			if !errors.Is(m.err, errReadOnly) {
 				m.err = nil
 			}
 		}
 	}
-	canSend := link.verified && link.unsent && m.head.Writable && confirmed
-	mustFetch := link.stale || !caughtUp || !confirmed
+	canSend := connection.verified && connection.unsent && m.head.Writable && confirmed
+	mustFetch := connection.stale || !caughtUp || !confirmed
 	switch {
-	case !link.verified && caughtUp && link.fetchedFor == m.asked:
+	case !connection.verified && caughtUp && connection.fetchedFor == m.asked:
 		m.next = Verify
-	case canSend && (!mustFetch || !link.sentLast):
+	case canSend && (!mustFetch || !connection.sentLast):
 		m.next = Send
 	case mustFetch:
 		m.next = Fetch

@@ -10,7 +10,7 @@ import (
 	"github.com/hostd/hostd/internal/wait"
 )
 
-// session implements protocol.Link for one scope. It borrows a connection for
+// session implements protocol.Connection for one scope. It borrows a connection for
 // each call, so calls may run at once. When its connections end it is woken once
 // more, and every call fails: the caller connects again.
 type session struct {
