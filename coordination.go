@@ -21,7 +21,8 @@ import (
 //
 // If the role is lost, job's context ends, and Lead offers job again when it
 // has returned. Otherwise Lead returns what job does. While it waits for the
-// role it ends only with ctx or Close.
+// role it ends only with ctx or Close, or with ErrFenced if ctx is that of a job
+// that has lost its own role.
 func (db *DB) Lead(ctx context.Context, role string, job func(ctx context.Context, term int64) error) error {
 	if err := protocol.CheckText("role", role, protocol.MaxName); err != nil {
 		return err

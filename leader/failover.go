@@ -82,29 +82,30 @@ func (r *Router) stay(ctx context.Context, route *Route) election.Verdict {
 				return verdict
 			}
 		case <-r.look:
-			leave = r.outdated(ctx, route)
+			leave = r.outdated(ctx, route, false)
 		case <-r.periodicLook:
-			leave = r.outdated(ctx, route) || r.shouldRetryBus(route)
+			leave = r.outdated(ctx, route, r.shouldRetryBus(route))
 		}
 	}
 	return election.Wait
 }
 
 // outdated reports whether the database says that the route is over. A member
-// whose file is gone leaves the bus; any other failure to read proves nothing.
-func (r *Router) outdated(ctx context.Context, route *Route) bool {
+// whose file is gone leaves the bus; any other failure to read proves nothing,
+// and would fail an election too, so retryBus counts only after a read.
+func (r *Router) outdated(ctx context.Context, route *Route, retryBus bool) bool {
 	stored, err := r.readState(ctx)
 	if err != nil {
 		return route.whyDirect == nil && r.file.Check() != nil
 	}
-	return route.superseded(stored)
+	return retryBus || route.superseded(stored)
 }
 
 // shouldRetryBus reports whether what kept a candidate off the bus may have
-// passed. A prohibition does not, nor does the loss of the file.
+// passed. A prohibition does not.
 func (r *Router) shouldRetryBus(route *Route) bool {
 	return route.whyDirect != nil && r.config.Participation == Candidate && !r.config.NoBus &&
-		!system.Forbidden(route.whyDirect) && time.Since(route.made) >= retryBusAfter && r.file.Check() == nil
+		!system.Forbidden(route.whyDirect) && time.Since(route.made) >= retryBusAfter
 }
 
 // readState returns the leader's stored term, and passes on how far the log reaches.

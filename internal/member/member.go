@@ -3,7 +3,7 @@
 //
 // The features reach those parts only through a Member. It offers two ways to
 // write, and both check the fences of their context: a request, which the leader
-// commits (Commit, Send), and a transaction in this process (Update, Begin).
+// commits (Commit, Send), and a transaction in this process (Update, SQLWriter).
 package member
 
 import (

@@ -80,6 +80,7 @@ func (s *Sources) Status(ctx context.Context, roles []member.Role) ([]Status, er
 func (s *Sources) askOwner(ctx context.Context, owner *member.Role) Report {
 	ctx, cancel := context.WithTimeout(ctx, reportWait)
 	defer cancel()
+	unknown := Report{State: "unknown"}
 	topic, reports := "reported:"+rand.Text(), make(chan []byte, 1)
 	defer s.member.Bus().Subscribe(topic, func(m ipcbus.Message) {
 		select {
@@ -96,14 +97,15 @@ func (s *Sources) askOwner(ctx context.Context, owner *member.Role) Report {
 		select {
 		case body := <-reports:
 			var report Report
-			if json.Unmarshal(body, &report) == nil {
-				return report
+			if json.Unmarshal(body, &report) != nil {
+				return unknown
 			}
+			return report
 		case <-time.After(reportWait / 10): // a new owner may not have been listening yet
 		case <-ctx.Done():
 		}
 	}
-	return Report{State: "unknown"}
+	return unknown
 }
 
 func (o *owner) report(request ipcbus.Message) {

@@ -49,6 +49,9 @@ func TestADeposedJobCannotWriteByAnyRoute(t *testing.T) {
 			write func(context.Context) error
 		}{
 			{"a commit", func(ctx context.Context) error { _, err := rows(db, "c").Put(ctx, "k", raw(`{}`)); return err }},
+			{"winning another role", func(ctx context.Context) error {
+				return db.Lead(ctx, "inner", func(context.Context, int64) error { return nil })
+			}},
 			{"a statement", exec(`INSERT INTO t VALUES(1)`)},
 			{"a script with its own transaction", exec(`BEGIN; INSERT INTO t VALUES(1); COMMIT`)},
 			{"a change of schema", exec(`CREATE TABLE u(n)`)},
