@@ -98,7 +98,11 @@ func (r *Router) dispatch() (local bool) {
 		if to.Hub {
 			r.forward(route, c.Request())
 		} else {
-			r.writer.Enqueue(writer.Job{Request: c.Request(), Term: to.Term})
+			job := writer.Job{Request: c.Request(), Term: to.Term}
+			if route.hub != nil { // a direct job outlives its route
+				job.Ended = route.ended
+			}
+			r.writer.Enqueue(job)
 			local = true
 		}
 	}

@@ -39,7 +39,7 @@ func (r *Router) receive(route *Route, message ipcbus.Message) {
 		var request *protocol.Request
 		if request, err = wire.Decode[protocol.Request](message.Body); err == nil && route.lock != nil && !route.over() {
 			crash.At(crash.RequestReceived)
-			r.writer.Enqueue(writer.Job{Request: request, Term: route.term, From: message.From})
+			r.writer.Enqueue(writer.Job{Request: request, Term: route.term, From: message.From, Ended: route.ended})
 			r.writer.Wake()
 		}
 	case topicReply:

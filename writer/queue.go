@@ -15,6 +15,8 @@ type Job struct {
 	Term int64
 	// From is handed back with the answer.
 	From string
+	// Ended, unless nil, is closed before the term's jobs are withdrawn.
+	Ended <-chan struct{}
 }
 
 // Answer is what became of a job.
@@ -26,11 +28,19 @@ type Answer struct {
 }
 
 // Enqueue adds a job. Follow it with Wake or CommitInline.
+//
+// A job whose term has ended is dropped, as Withdraw would have dropped it.
+// Otherwise it could be committed ahead of its sender's withdrawn ones. The
+// check is under the lock that Withdraw takes, so none slips between the two.
 func (w *Writer) Enqueue(job Job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.queue = append(w.queue, job)
-	w.expireBy(job.Request.Deadline)
+	select {
+	case <-job.Ended:
+	default:
+		w.queue = append(w.queue, job)
+		w.expireBy(job.Request.Deadline)
+	}
 }
 
 func (w *Writer) peek() (Job, bool) {

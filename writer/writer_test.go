@@ -236,3 +236,16 @@ func TestAWriteInsideItsOwnTransactionFailsInsteadOfWaitingForEver(t *testing.T)
 	_, err := r.Begin(t.Context(), nil)
 	wantError(t, err, protocol.Invalid, "would wait for it for ever")
 }
+
+func TestAJobThatComesAfterItsTermWasWithdrawnDoesNotOvertake(t *testing.T) {
+	r := newRig(t)
+	r.raiseTerm(adapter.LeaderRole, 1)
+	ended := make(chan struct{})
+	first, second := r.job(insert("a")), r.job(insert("b"))
+	first.Term, first.Ended, second.Term, second.Ended = 1, ended, 1, ended
+	r.Enqueue(first)
+	close(ended)
+	r.Withdraw(1)
+	r.send(second, r.job(insert("c")))
+	r.wantBatch("1") // of c alone
+}
