@@ -43,7 +43,7 @@ func HadOtherFile(dir *rundir.Dir, inode uint64) bool {
 
 // isHeld reports whether anyone holds a lock exclusively.
 func isHeld(dir *rundir.Dir, name string) bool {
-	lock, err := dir.Locks.TryLock(name, lockmgr.Shared)
+	lock, err := dir.ExistingLocks.TryLock(name, lockmgr.Shared)
 	if err == nil {
 		_ = lock.Unlock()
 	}

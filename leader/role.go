@@ -121,7 +121,7 @@ func (r *Roles) win(ctx context.Context, role string) (adapter.Term, *lockmgr.Lo
 			err = r.dir.Ensure()
 		}
 		if err == nil && before.Member != "" && before.Number != stored.Number {
-			_ = r.dir.Locks.Remove(roleLock(before)) // waiting for it may have made it anew
+			_ = r.dir.Locks.Remove(roleLock(before)) // a waiter of an older build may have made it anew
 		}
 		if before = stored; err == nil && r.awaitVacancy(ctx, stored) {
 			next := adapter.Term{Role: role, Number: stored.Number + 1, Member: r.config.ID, PID: os.Getpid()}
@@ -194,12 +194,12 @@ func (r *Roles) awaitVacancy(ctx context.Context, term adapter.Term) bool {
 		}
 		tick, cancel := context.WithTimeout(ctx, r.timeout()/timeoutTicks)
 		if exists {
-			if lock, err := r.dir.Locks.Lock(tick, name, lockmgr.Shared); err == nil {
+			if lock, err := r.dir.ExistingLocks.Lock(tick, name, lockmgr.Shared); err == nil {
 				cancel()
 				return lock.Unlock() == nil
-			} else if errors.Is(err, os.ErrNotExist) { // released after the directory was deleted
+			} else if errors.Is(err, os.ErrNotExist) { // the file has gone, which says nothing of the holder
 				cancel()
-				return r.dir.Ensure() == nil
+				continue
 			}
 		}
 		<-tick.Done()
@@ -220,11 +220,13 @@ func (r *Roles) heartbeat(o *offer, term adapter.Term, lock *lockmgr.Lock) {
 	for ticks := 1; ; ticks++ {
 		select {
 		case <-o.dismissed:
+			if lock.Lost() && r.checkTerm(term) == nil {
+				lock = r.restore(term, lock) // or rivals could not tell the release from the deletion
+			}
 			return
 		case <-ticker.C:
 		}
-		fileLost := lock.Lost()
-		if !fileLost && ticks%heartbeatTicks != 0 {
+		if !lock.Lost() && ticks%heartbeatTicks != 0 {
 			continue
 		}
 		if lost := r.checkTerm(term); lost != nil {
@@ -232,15 +234,23 @@ func (r *Roles) heartbeat(o *offer, term adapter.Term, lock *lockmgr.Lock) {
 			o.cancel(lost)
 			return
 		}
-		if fileLost && r.dir.Ensure() == nil {
-			// The new lock comes first: those who wait on the old one move over to it.
-			if renewed, err := r.dir.Locks.TryLock(roleLock(term), lockmgr.Exclusive); err == nil {
-				_ = lock.Unlock()
-				lock = renewed
-			}
-		}
+		lock = r.restore(term, lock)
 		_ = lock.Touch() // if it cannot, the role times out
 	}
+}
+
+// restore returns a term's lock, which it takes anew if its file was deleted.
+func (r *Roles) restore(term adapter.Term, lock *lockmgr.Lock) *lockmgr.Lock {
+	if !lock.Lost() || r.dir.Ensure() != nil {
+		return lock
+	}
+	// The new lock comes first: those who wait on the old one move over to it.
+	renewed, err := r.dir.Locks.TryLock(roleLock(term), lockmgr.Exclusive)
+	if err != nil {
+		return lock
+	}
+	_ = lock.Unlock()
+	return renewed
 }
 
 // checkTerm returns why a term has ended, or nil if it is not known to have.
@@ -259,8 +269,7 @@ func (r *Roles) Holders(ctx context.Context) (held []adapter.Term, err error) {
 	var terms []adapter.Term
 	err = r.file.Read(ctx, func(c *adapter.Conn) (err error) { terms, err = c.Terms(ctx); return err })
 	for _, term := range terms {
-		// Trying a lock that has no file would make one.
-		if _, exists := r.dir.Locks.Touched(roleLock(term)); exists && isHeld(r.dir, roleLock(term)) {
+		if isHeld(r.dir, roleLock(term)) {
 			held = append(held, term)
 		}
 	}

@@ -41,6 +41,8 @@ var ErrHeld = errors.New("the lock is held")
 // Manager hands out the locks of one directory. It is safe for concurrent use.
 type Manager struct {
 	dir string
+	// existingOnly keeps the manager from making files and the directory.
+	existingOnly bool
 
 	mu     sync.Mutex // guards queues and all in them
 	queues map[queueKey]*waitQueue
@@ -50,6 +52,15 @@ type Manager struct {
 // mode 0700, when a lock needs it; its parent must exist.
 func New(dir string) *Manager {
 	return &Manager{dir: dir, queues: map[queueKey]*waitQueue{}}
+}
+
+// NewExisting is New for one who takes locks to learn whether others hold them.
+// It makes no files, so a lock whose file was deleted is os.ErrNotExist, and is
+// not mistaken for a free one.
+func NewExisting(dir string) *Manager {
+	m := New(dir)
+	m.existingOnly = true
+	return m
 }
 
 // Lock is a held lock.
@@ -145,10 +156,17 @@ func confirm(file *flock.Flock) *Lock {
 }
 
 func (m *Manager) open(name string) *flock.Flock {
-	return flock.New(m.path(name), flock.SetFlag(openFlags), flock.SetPermissions(0o644))
+	flags := openFlags
+	if m.existingOnly {
+		flags &^= os.O_CREATE
+	}
+	return flock.New(m.path(name), flock.SetFlag(flags), flock.SetPermissions(0o644))
 }
 
 func (m *Manager) makeDir() error {
+	if m.existingOnly {
+		return os.ErrNotExist
+	}
 	err := os.Mkdir(m.dir, 0o700)
 	if errors.Is(err, os.ErrExist) {
 		_, err = os.Stat(m.dir) // it may be a dangling symlink

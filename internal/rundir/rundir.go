@@ -20,12 +20,14 @@ type Dir struct {
 	Path string
 	// Locks manages the lock files. Call Ensure first.
 	Locks *lockmgr.Manager
+	// ExistingLocks manages the same files, and makes none.
+	ExistingLocks *lockmgr.Manager
 }
 
 // Of returns the directory of the database at a resolved path.
 func Of(database string) *Dir {
 	d := &Dir{database: database, Path: database + "-hostd"}
-	d.Locks = lockmgr.New(d.LocksPath())
+	d.Locks, d.ExistingLocks = lockmgr.New(d.LocksPath()), lockmgr.NewExisting(d.LocksPath())
 	return d
 }
 

@@ -16,11 +16,11 @@ import (
 	"github.com/hostd/hostd/internal/member"
 )
 
-const shortLease = time.Second
+const shortTimeout = time.Second
 
 // holdRole prints each term that it wins, and what a commit gets after the term.
 var holdRole = program("hold-role", func(ctx context.Context, first *hostd.DB, _ []string) error {
-	db, err := hostd.Open(ctx, first.Path(), member.WithRoleTimeout[hostd.Option](shortLease))
+	db, err := hostd.Open(ctx, first.Path(), member.WithRoleTimeout[hostd.Option](shortTimeout))
 	if err != nil {
 		return err
 	}
@@ -76,10 +76,10 @@ func wantPrinted(t *testing.T, p *hostdtest.Process, want string) {
 	}
 }
 
-// With a lease of an hour, only the lock can have passed the role on.
-var endlessLease = member.WithRoleTimeout[hostd.Option](time.Hour)
+// With a timeout of an hour, only the lock can have passed the role on.
+var endlessTimeout = member.WithRoleTimeout[hostd.Option](time.Hour)
 
-func TestARolePassesOnWithoutItsLease(t *testing.T) {
+func TestARolePassesOnWithoutItsTimeout(t *testing.T) {
 	for name, end := range map[string]func(*hostdtest.Process){
 		"kill":  (*hostdtest.Process).Kill,
 		"close": func(p *hostdtest.Process) { _ = p.Close() },
@@ -88,7 +88,7 @@ func TestARolePassesOnWithoutItsLease(t *testing.T) {
 			g := hostdtest.New(t)
 			holder := g.Spawn(hostdtest.Run(holdRole))
 			wantPrinted(t, holder, "term 1")
-			db := g.Open(endlessLease, hostd.WithoutBus())
+			db := g.Open(endlessTimeout, hostd.WithoutBus())
 			won, _ := offer(t, db, "poll")
 			end(holder)
 			must(rows(db, "c").Put(wantTerm(t, won, 2), "k", raw(`{}`)))(t)
@@ -99,7 +99,7 @@ func TestARolePassesOnWithoutItsLease(t *testing.T) {
 func TestAFrozenHolderIsDeposedFencedAndStandsAgain(t *testing.T) {
 	t.Parallel()
 	g := hostdtest.New(t)
-	db := g.Open(member.WithRoleTimeout[hostd.Option](shortLease))
+	db := g.Open(member.WithRoleTimeout[hostd.Option](shortTimeout))
 	holder := g.Spawn(hostdtest.Run(holdRole))
 	wantPrinted(t, holder, "term 1")
 	won, withdraw := offer(t, db, "poll")
@@ -111,15 +111,15 @@ func TestAFrozenHolderIsDeposedFencedAndStandsAgain(t *testing.T) {
 	wantPrinted(t, holder, "term 3")
 }
 
-func TestAHolderKeepsItsRoleThroughLeasesAndADeletedDirectory(t *testing.T) {
+func TestAHolderKeepsItsRoleThroughTimeoutsAndADeletedDirectory(t *testing.T) {
 	t.Parallel()
 	g := hostdtest.New(t)
-	first, withdraw := offer(t, g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease)), "poll")
+	first, withdraw := offer(t, g.Open(member.WithRoleTimeout[hostd.Option](2*shortTimeout)), "poll")
 	held := wantTerm(t, first, 1)
-	early, late := g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease)), g.Open(member.WithRoleTimeout[hostd.Option](2*shortLease))
+	early, late := g.Open(member.WithRoleTimeout[hostd.Option](2*shortTimeout)), g.Open(member.WithRoleTimeout[hostd.Option](2*shortTimeout))
 	won, _ := offer(t, early, "poll")
 	check(t, os.Rename(g.Path+"-hostd", filepath.Join(t.TempDir(), "deleted")))
-	err := late.Lead(within(t, 3*shortLease), "poll", func(context.Context, int64) error { return errors.New("the role was taken") })
+	err := late.Lead(within(t, 3*shortTimeout), "poll", func(context.Context, int64) error { return errors.New("the role was taken") })
 	wantError(t, err, hostd.ErrTimeout)
 	check(t, held.Err())
 	check(t, withdraw())
@@ -131,7 +131,7 @@ func TestJobsOfOneRoleNeverOverlapAndLeaveOneFile(t *testing.T) {
 	var running, last atomic.Int64
 	var all sync.WaitGroup
 	for range 3 {
-		db := g.Open(endlessLease)
+		db := g.Open(endlessTimeout)
 		for range 2 {
 			all.Go(func() {
 				for range 10 {
@@ -174,7 +174,7 @@ func TestAFenceHoldsInEveryModeAndLeavesItsIDFree(t *testing.T) {
 
 func TestPauseAndCloseHandRolesOver(t *testing.T) {
 	g := hostdtest.New(t)
-	a, b := g.Open(endlessLease), g.Open(endlessLease)
+	a, b := g.Open(endlessTimeout), g.Open(endlessTimeout)
 	aWon, _ := offer(t, a, "poll")
 	held := wantTerm(t, aWon, 1)
 	bWon, bEnded := offer(t, b, "poll")
@@ -204,4 +204,14 @@ func TestLeadRefusesBadOffers(t *testing.T) {
 	g := hostdtest.New(t)
 	wantError(t, g.Open().Lead(t.Context(), "", nil), hostd.ErrInvalid, "role")
 	wantError(t, g.Open(hostd.ReadOnly()).Lead(t.Context(), "poll", nil), hostd.ErrInvalid, "read-only")
+}
+
+func TestARoleThatIsGivenUpAfterItsDirectoryWasDeletedPassesOnAtOnce(t *testing.T) {
+	g := hostdtest.New(t)
+	first, withdraw := offer(t, g.Open(endlessTimeout, hostd.WithoutBus()), "poll")
+	wantTerm(t, first, 1)
+	check(t, os.RemoveAll(g.Path+"-hostd"))
+	check(t, withdraw())
+	won, _ := offer(t, g.Open(endlessTimeout, hostd.WithoutBus()), "poll")
+	wantTerm(t, won, 2)
 }
