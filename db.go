@@ -50,8 +50,8 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 }
 
 // Close waits up to 5 s for commits in flight, passes the member's roles on,
-// ends its watches, and closes the file. Afterwards nothing of this member
-// touches the directory. Calling it again does nothing.
+// ends its watches and queries, and closes the file. Afterwards nothing of this
+// member touches the directory. Calling it again does nothing.
 func (db *DB) Close() error { return db.member.Close() }
 
 // Path is the database's absolute path, with symlinks resolved.
@@ -74,7 +74,7 @@ func (db *DB) Settings(ctx context.Context) (Settings, error) {
 
 // Pause makes it safe to stop the process, as on Ctrl-Z: it finishes the batch
 // under way, hands its roles over and leaves the bus. Commits wait until
-// resume is called.
+// resume is called. Pauses nest: the member goes on after the last resume.
 func (db *DB) Pause(ctx context.Context) (resume func(), err error) { return db.member.Pause(ctx) }
 
 // CollectionInfo describes a collection.
@@ -85,11 +85,9 @@ type CollectionInfo struct {
 
 // Collections lists, by name, the collections that have rows or metadata.
 func (db *DB) Collections(ctx context.Context) ([]CollectionInfo, error) {
-	return member.Read(ctx, db.member, func(c *adapter.Conn) ([]CollectionInfo, error) {
-		all := []CollectionInfo{}
-		err := c.Collections(ctx, func(name string, rows int64) { all = append(all, CollectionInfo{name, rows}) })
-		return all, err
-	})
+	all := []CollectionInfo{}
+	err := db.member.Collections(ctx, func(name string, rows int64) { all = append(all, CollectionInfo{name, rows}) })
+	return all, err
 }
 
 // convert passes on a stream, with each value converted to the type that users see.

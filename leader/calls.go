@@ -86,7 +86,7 @@ func (r *Router) send(ctx context.Context, request *protocol.Request, commitLoca
 // must wake once it has let go of the lock.
 func (r *Router) dispatch() (local bool) {
 	route := r.route
-	if route == nil {
+	if route == nil || route.over() {
 		return false
 	}
 	now := time.Now()

@@ -71,13 +71,6 @@ type Router struct {
 	// also try the bus again, and to start timing the leader's silence.
 	look, periodicLook, awaitingLeader wait.Signal
 
-	// lifecycle is held to start or stop the route's goroutine, and guards stop
-	// and pauses. Stopping waits for that goroutine, which needs mu, so this is
-	// a second lock, and is taken first.
-	lifecycle sync.Mutex
-	stop      func()
-	pauses    int
-
 	// mu guards the fields below. Requests are sent while it is held, which
 	// keeps them in order; so nothing under it may block.
 	mu           sync.Mutex
@@ -87,47 +80,61 @@ type Router struct {
 	// questions counts the waits for the hub other than requests.
 	questions int
 	closed    bool
+	// stop ends the route's goroutine, and is nil unless one is meant to run.
+	// stopped is closed once the last one to be started has returned.
+	stop    context.CancelFunc
+	stopped chan struct{}
+	pauses  int
 }
 
 // Join returns a member's router. It looks for the leader when it is first
 // needed, so a member that only reads never does. The writer's results must be
 // passed to [Router.Committed].
 func Join(file *adapter.File, dir *rundir.Dir, w *writer.Writer, log Log, config Config) *Router {
+	stopped := make(chan struct{})
+	close(stopped)
 	return &Router{
-		config: config, file: file, dir: dir, writer: w, log: log,
+		config: config, file: file, dir: dir, writer: w, log: log, stopped: stopped,
 		look: wait.NewSignal(), periodicLook: wait.NewSignal(), awaitingLeader: wait.NewSignal(),
 		queue: inflight.NewQueue(func() int64 { return rand.Int64() | 1 }),
 	}
 }
 
-// start runs the route's goroutine, unless it runs, or the router is paused or closed.
+// start runs the route's goroutine, unless it runs, or the router is paused or
+// closed. It does not wait for the last one, which may still be finishing a batch.
 func (r *Router) start() {
-	r.lifecycle.Lock()
-	defer r.lifecycle.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.stop != nil || r.pauses > 0 {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { r.run(ctx) })
-	running.Go(func() { r.log.Poll(ctx, r.need, r.lookSoon) })
-	r.stop = func() { cancel(); running.Wait() }
+	previous, stopped := r.stopped, make(chan struct{})
+	r.stop, r.stopped = cancel, stopped
+	go func() {
+		defer close(stopped)
+		<-previous
+		var polling sync.WaitGroup
+		polling.Go(func() { r.log.Poll(ctx, r.need, r.lookSoon) })
+		r.run(ctx)
+		polling.Wait()
+	}()
 }
 
-// Pause leaves the route, and takes no other until resume is called, once.
-// Requests wait meanwhile.
-func (r *Router) Pause() (resume func()) {
-	r.lifecycle.Lock()
-	defer r.lifecycle.Unlock()
+// Pause has the member leave its route, and take no other until resume is called,
+// once. Requests wait meanwhile. A leader has left only after its batch under way.
+func (r *Router) Pause() (left <-chan struct{}, resume func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.pauses++
 	if r.stop != nil {
 		r.stop()
 		r.stop = nil
 	}
-	return func() {
-		r.lifecycle.Lock()
+	return r.stopped, func() {
+		r.mu.Lock()
 		r.pauses--
-		r.lifecycle.Unlock()
+		r.mu.Unlock()
 		r.start()
 	}
 }
@@ -137,15 +144,26 @@ const closeWait = 5 * time.Second
 
 // Close refuses new requests, waits for those in flight, and leaves the route.
 // It then closes the writer, whose last batch may still answer some, and only
-// after that fails the rest.
+// after that fails the rest. A batch that outlasts the wait is rolled back.
 func (r *Router) Close() {
 	r.mu.Lock()
 	r.closed = true
 	r.routeChanged.Notify()
 	r.mu.Unlock()
 	r.log.End(protocol.Closed())
-	r.drain(closeWait)
-	r.Pause() // for good
-	r.writer.Close()
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		r.drain(closeWait)
+		left, _ := r.Pause() // for good
+		<-left
+		r.writer.Close()
+	}()
+	select {
+	case <-finished:
+	case <-time.After(closeWait):
+		r.writer.Abort()
+		<-finished
+	}
 	r.failQueued(protocol.Closed())
 }

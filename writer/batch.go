@@ -14,21 +14,6 @@ import (
 // Wake has the queue committed by the writer's goroutine.
 func (w *Writer) Wake() { w.wake.Notify() }
 
-// CommitInline commits one batch on the caller's goroutine if that needs no waiting,
-// which spares a lone writer two goroutine switches. Otherwise it is Wake.
-func (w *Writer) CommitInline() {
-	if next, ok := w.peek(); ok && !next.Request.HasSQL() && w.batch.TryLock() {
-		var tx *adapter.Tx
-		if w.tryLock(func() (err error) { tx, err = w.begin(false); return err }) {
-			w.commit(tx, false)
-		}
-		w.batch.Unlock()
-	}
-	if _, more := w.peek(); more {
-		w.Wake()
-	}
-}
-
 func (w *Writer) run() {
 	for {
 		select {
@@ -60,16 +45,15 @@ func (w *Writer) step() bool {
 	var tx *adapter.Tx
 	err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err })
 	if err == nil {
-		w.commit(tx, sql)
+		w.commit(tx, w.takeBatch(sql), sql)
 	} else if ctx.Err() == nil {
-		w.answer(failAll(w.take(sql), protocol.AsError(err)), nil)
+		w.answer(failAll(w.takeBatch(sql), protocol.AsError(err)), nil)
 	}
 	return true
 }
 
-// commit applies the next jobs in tx, unlocks, and answers them.
-func (w *Writer) commit(tx *adapter.Tx, sql bool) {
-	jobs := w.take(sql)
+// commit applies jobs in tx, unlocks, and answers them.
+func (w *Writer) commit(tx *adapter.Tx, jobs []Job, sql bool) {
 	answers, entries, err := w.attempt(tx, jobs, sql)
 	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
 		answers, entries = w.commitSeparately(jobs)
@@ -83,6 +67,13 @@ func (w *Writer) commit(tx *adapter.Tx, sql bool) {
 // attempt applies jobs and commits them. It ends tx, whatever it returns.
 func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []protocol.Entry, error) {
 	defer tx.Rollback()
+	w.mu.Lock()
+	aborted := w.aborted
+	w.batchTx = tx
+	w.mu.Unlock()
+	if aborted {
+		return nil, nil, protocol.Closed()
+	}
 	if !sql {
 		tx.KeepBaseline()
 	}
@@ -142,15 +133,19 @@ func (w *Writer) commitSeparately(jobs []Job) (answers []Answer, entries []proto
 
 // failed answers the jobs of a transaction that did not commit, or may not have.
 func (w *Writer) failed(jobs []Job, err error) []Answer {
-	if errors.Is(err, context.Canceled) && jobs[0].Term != 0 {
-		return []Answer{{Job: jobs[0], Stale: true}} // its sender takes it to the next leader
-	}
-	if !errors.Is(err, adapter.ErrUncertain) {
-		return failAll(jobs, w.file.Explain(err))
+	if errors.Is(err, context.Canceled) { // only a member that leaves interrupts a job
+		err = protocol.Closed()
 	}
 	answers := make([]Answer, len(jobs))
 	for i, job := range jobs {
-		answers[i] = refuse(job, protocol.Unknown(job.Request.ID, err))
+		switch {
+		case errors.Is(err, protocol.ErrClosed) && job.Term != 0:
+			answers[i] = Answer{Job: job, Stale: true} // its sender takes it to the next leader
+		case errors.Is(err, adapter.ErrUncertain):
+			answers[i] = refuse(job, protocol.Unknown(job.Request.ID, err))
+		default:
+			answers[i] = refuseUnchecked(job, w.file.Explain(err))
+		}
 	}
 	return answers
 }
@@ -184,7 +179,7 @@ const largeBatch = 48
 func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
 	w.answering.Lock()
 	w.mu.Lock()
-	w.inAnswer, w.inCommit, w.interrupt = w.inCommit, nil, nil
+	w.inAnswer, w.inCommit, w.interrupt, w.batchTx = w.inCommit, nil, nil, nil
 	w.mu.Unlock()
 	report := func() {
 		defer w.answering.Unlock()

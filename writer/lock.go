@@ -61,7 +61,7 @@ func (w *Writer) lockAcrossProcesses(ctx context.Context, start func() error) er
 			case <-granted:
 				granted = nil
 			case <-time.After(pause):
-			case resumed := <-w.pauses: // a stopped process must not be handed the lock
+			case resumed := <-w.standBack: // a stopped process must not be handed the lock
 				w.flock.Release()
 				select {
 				case <-resumed:
@@ -134,20 +134,6 @@ func (w *Writer) Blame() string {
 		blame += ", which has a transaction open"
 	}
 	return blame
-}
-
-// Pause waits until this member is between transactions, and keeps it from
-// starting another until resume is called.
-func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
-	resumed := make(chan struct{})
-	select {
-	case w.pauses <- resumed:
-		return func() { close(resumed) }, nil
-	case w.mutex <- struct{}{}:
-		return func() { <-w.mutex }, nil
-	case <-ctx.Done():
-		return nil, w.waitError(ctx.Err())
-	}
 }
 
 // lockWithDeadline is lock for a caller of the member's own, with its default deadline.

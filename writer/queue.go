@@ -43,32 +43,28 @@ func (w *Writer) Enqueue(job Job) {
 	}
 }
 
-func (w *Writer) peek() (Job, bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.queue) == 0 {
-		return Job{}, false
-	}
-	return w.queue[0], true
-}
-
 // A batch is cut off so that the first in it does not wait long for the last.
 const (
 	maxBatch      = 1024
 	maxBatchBytes = 4 << 20
 )
 
-// take removes the next jobs from the queue. One with SQL goes alone, as it can
-// roll the whole transaction back or run until its deadline.
-func (w *Writer) take(sql bool) []Job {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+// takeBatch removes the next jobs from the queue. One with SQL goes alone, as it
+// can roll the whole transaction back or run until its deadline.
+func (w *Writer) takeBatch(sql bool) []Job {
 	limit := maxBatch
 	if sql {
 		limit = 1
 	}
+	return w.take(limit, func(job Job) bool { return job.Request.HasSQL() == sql })
+}
+
+// take removes up to limit jobs from the front of the queue, for as long as they fit.
+func (w *Writer) take(limit int, fits func(Job) bool) []Job {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	n, size := 0, 0
-	for n < min(limit, len(w.queue)) && size < maxBatchBytes && w.queue[n].Request.HasSQL() == sql {
+	for n < min(limit, len(w.queue)) && size < maxBatchBytes && fits(w.queue[n]) {
 		size += w.queue[n].Request.Size()
 		n++
 	}

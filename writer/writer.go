@@ -35,9 +35,12 @@ type Writer struct {
 	flock *system.FairLock
 	// Users' SQL has a connection of its own, as the authorizer slows every statement.
 	conn, sqlConn *adapter.Conn
-	// pauses takes a Pause to a goroutine that has mutex, but only waits for the other locks.
-	pauses  chan chan struct{}
-	txOwner atomic.Pointer[txOwner]
+	txOwner       atomic.Pointer[txOwner]
+
+	// pausing is held by the one Pause that waits for the writer. standBack takes
+	// it to a goroutine that has mutex, but only waits for the other locks.
+	pausing   chan struct{}
+	standBack chan chan struct{}
 
 	wake    wait.Signal
 	closed  chan struct{}
@@ -58,13 +61,20 @@ type Writer struct {
 	stopWaiting, interrupt context.CancelFunc
 	expiry                 *time.Timer
 	expiresAt              int64 // when expiry fires, or 0
+	// batchTx is the transaction of the jobs inCommit. None is applied once aborted is set.
+	batchTx *adapter.Tx
+	aborted bool
+	// pauses counts those not yet resumed. The last to be calls release.
+	pauses  int
+	release func()
 }
 
 // New starts a writer. It opens nothing until it has work.
 func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 	w := &Writer{
 		file: file, config: config, dir: dir, flock: newFairLock(dir),
-		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), closed: make(chan struct{}), pauses: make(chan chan struct{}),
+		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), closed: make(chan struct{}),
+		pausing: make(chan struct{}, 1), standBack: make(chan chan struct{}),
 	}
 	w.running.Go(w.run)
 	return w
@@ -82,6 +92,18 @@ func (w *Writer) begin(sql bool) (tx *adapter.Tx, err error) {
 		}
 	}
 	return (*conn).Begin()
+}
+
+// Abort is for a Close that has waited long enough. The batch under way is rolled
+// back after its current statement, and no other is applied.
+func (w *Writer) Abort() {
+	w.mu.Lock()
+	tx := w.batchTx
+	w.aborted = true
+	w.mu.Unlock()
+	if tx != nil {
+		_ = tx.Close() // its connection, which is the one thing that another goroutine may do to it
+	}
 }
 
 // Close drops all queued jobs, unanswered, and waits for the batch under way.

@@ -32,8 +32,11 @@ func (d *databases) suspend(stop func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, db := range d.all {
-		// This waits only for the member's own transaction, which has its deadline.
-		if resume, err := db.Pause(context.Background()); err == nil {
+		resume, err := db.Pause(context.Background())
+		for errors.Is(err, hostd.ErrTimeout) { // the member's own transaction may have a later deadline
+			resume, err = db.Pause(context.Background())
+		}
+		if err == nil {
 			defer resume()
 		}
 	}

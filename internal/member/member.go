@@ -15,6 +15,7 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/tail"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/leader"
 	"github.com/hostd/hostd/writer"
 )
@@ -33,6 +34,8 @@ type Member struct {
 
 	// schemas has, by collection, the int64 version at which the member writes it.
 	schemas sync.Map
+
+	statements statements
 
 	life  context.Context
 	end   context.CancelFunc
@@ -97,10 +100,17 @@ func (m *Member) AfterClose(release func()) {
 // Pause hands all roles over, leaves the bus and finishes the batch under way,
 // so that the process can be stopped without holding anyone up. The writer goes
 // last, as jobs commit while they finish. Calls made before resume wait for it.
+// Each part counts its pauses, so they nest.
 func (m *Member) Pause(ctx context.Context) (resume func(), err error) {
+	ctx, cancel := wait.Bounded(ctx)
+	defer cancel()
 	resumeRoles := m.roles.Pause(ctx)
-	resumeRouter := m.router.Pause()
+	left, resumeRouter := m.router.Pause()
 	rejoin := func() { resumeRouter(); resumeRoles() }
+	if err := wait.For(ctx, left); err != nil {
+		rejoin()
+		return nil, m.router.ExplainWait(err)
+	}
 	resumeWriter, err := m.writer.Pause(ctx)
 	if err != nil {
 		rejoin()
@@ -122,6 +132,7 @@ func (m *Member) shutDown() error {
 	m.tasks.Wait()
 	m.roles.Close()
 	m.router.Close() // and the writer
+	m.statements.interrupt()
 	err := m.file.Close()
 	for _, release := range releases {
 		release()

@@ -34,6 +34,8 @@ func (m *Member) Version(ctx context.Context) (int64, error) {
 
 // Query returns the whole result of a query, and the version at which it was read.
 func (m *Member) Query(ctx context.Context, collection string, q query.Query) (rows []protocol.Row, version int64, err error) {
+	ctx, done := m.Interruptible(ctx)
+	defer done()
 	err = m.Snapshot(ctx, func(conn *adapter.Conn, at int64) error {
 		rows, version = nil, at
 		return conn.Query(ctx, collection, q, func(row protocol.Row) bool {
@@ -41,15 +43,25 @@ func (m *Member) Query(ctx context.Context, collection string, q query.Query) (r
 			return true
 		})
 	})
-	return rows, version, err
+	return rows, version, WhyInterrupted(ctx, err)
+}
+
+// Collections visits each collection with its count of rows. As counting may take
+// long, it has none of the turns of short reads, for which commits wait too.
+func (m *Member) Collections(ctx context.Context, visit func(name string, rows int64)) error {
+	ctx, done := m.Interruptible(ctx)
+	defer done()
+	return WhyInterrupted(ctx, m.Snapshot(ctx, func(conn *adapter.Conn, _ int64) error { return conn.Collections(ctx, visit) }))
 }
 
 // Backup copies the database to a new file, and returns the copy's version.
 func (m *Member) Backup(ctx context.Context, path string) (version int64, err error) {
+	ctx, done := m.Interruptible(ctx)
+	defer done()
 	if path, err = adapter.Resolve(path); err == nil {
 		version, err = m.file.Backup(ctx, path)
 	}
-	return version, protocol.Typed(err)
+	return version, protocol.Typed(WhyInterrupted(ctx, err))
 }
 
 // ConnectSQL opens a connection for users' SQL, which the caller must close. A

@@ -42,6 +42,21 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// For waits until event is closed, or returns the error of ctx. An event that has
+// happened counts even if ctx has ended too.
+func For(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+	case <-ctx.Done():
+	}
+	select {
+	case <-event:
+		return nil
+	default:
+		return ctx.Err()
+	}
+}
+
 // Backoff is a schedule of pauses that double from First up to Max. It has no
 // state and no clock, so a state machine can use it as a loop does.
 type Backoff struct{ First, Max time.Duration }
