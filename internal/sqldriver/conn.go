@@ -46,6 +46,8 @@ type conn struct {
 	db    *adapter.Conn
 	state state
 	tx    *writer.Tx // set while writing
+	// beganWith is the context of the last BeginTx. Each script has one of its own.
+	beganWith context.Context
 }
 
 // Begin implements driver.Conn.
@@ -57,6 +59,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 	if c.state != idle {
 		return nil, protocol.Errorf(protocol.Invalid, "cannot start a transaction within a transaction")
 	}
+	c.beganWith = ctx
 	if options.ReadOnly || c.Member.ReadOnly() {
 		if err := c.control("BEGIN"); err != nil {
 			return nil, err

@@ -14,6 +14,9 @@
 // go at once, and later statements fail until the application ends the
 // transaction too.
 //
+// A text of several statements that fails takes with it a transaction that it
+// began itself (script.go).
+//
 // database/sql uses a connection from one goroutine at a time, so nothing here
 // has a mutex.
 package sqldriver

@@ -39,6 +39,8 @@ var errEnough = errors.New("the caller wants no more rows")
 
 // Run passes visit each row, whose values it may keep, and returns the version at which it read.
 func (q *Query) Run(ctx context.Context, visit func(columns []string, values []driver.Value) bool) (version int64, err error) {
+	ctx, done := q.member.Interruptible(ctx)
+	defer done()
 	err = q.member.WhileBusy(ctx, func() error {
 		return q.conn.Snapshot(func(_ *adapter.Conn, at int64) error {
 			version = at
@@ -48,7 +50,7 @@ func (q *Query) Run(ctx context.Context, visit func(columns []string, values []d
 			return nil
 		})
 	})
-	return version, err
+	return version, member.WhyInterrupted(ctx, err)
 }
 
 func (q *Query) read(ctx context.Context, visit func(columns []string, values []driver.Value) bool) error {

@@ -3,6 +3,7 @@ package sqldriver
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -93,32 +94,40 @@ func discard(rows adapter.Rows) error { return rows.Each(func([]driver.Value) er
 
 // ExecContext implements driver.ExecerContext.
 func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
-	s, args, err := c.runAllButLast(ctx, text, args)
+	script := c.startScript(ctx)
+	defer script.done()
+	s, args, err := c.runAllButLast(script.ctx, text, args)
 	if s == nil {
-		return adapter.Effect{}, err
+		return adapter.Effect{}, script.check(err)
 	}
-	return c.run(ctx, s, args, discard)
+	effect, err := c.run(script.ctx, s, args, discard)
+	return effect, script.check(err)
 }
 
 // QueryContext implements driver.QueryerContext. A read streams. The rows of a
 // write are read at once, so that the lock does not wait on the caller's loop.
 func (c *conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
-	s, args, err := c.runAllButLast(ctx, text, args)
-	if s == nil {
-		return &buffered{}, err
+	script := c.startScript(ctx)
+	s, args, err := c.runAllButLast(script.ctx, text, args)
+	if s != nil && s.ReadOnly && s.Control() == "" && s.Verb != "SAVEPOINT" && c.state != aborted {
+		return c.stream(script, s, args)
 	}
-	if s.ReadOnly && s.Control() == "" && s.Verb != "SAVEPOINT" && c.state != aborted {
-		rows := &streamed{conn: c, statement: s}
-		if err := c.whileBusy(ctx, func() (err error) { rows.Rows, err = s.Query(ctx, args); return err }); err != nil {
-			s.Release()
-			c.noticeRollback()
-			return nil, err
-		}
-		return rows, nil
-	}
+	defer script.done()
 	all := &buffered{}
-	_, err = c.run(ctx, s, args, all.fill)
-	return all, err
+	if s != nil {
+		_, err = c.run(script.ctx, s, args, all.fill)
+	}
+	return all, script.check(err)
+}
+
+// stream starts a script's last statement. The script lasts until the rows are closed.
+func (c *conn) stream(script script, s *adapter.Statement, args []driver.NamedValue) (driver.Rows, error) {
+	rows := &streamed{script: script, statement: s}
+	if err := c.whileBusy(script.ctx, func() (err error) { rows.Rows, err = s.Query(script.ctx, args); return err }); err != nil {
+		rows.release()
+		return nil, script.check(err)
+	}
+	return rows, nil
 }
 
 // run runs a statement to its end, in the way that its kind needs, and releases it.
@@ -172,15 +181,27 @@ func (c *conn) noticeRollback() {
 
 type streamed struct {
 	adapter.Rows
-	conn      *conn
+	script    script
 	statement *adapter.Statement
 }
 
+func (r *streamed) Next(dest []driver.Value) error {
+	err := r.Rows.Next(dest)
+	if errors.Is(err, io.EOF) {
+		return err
+	}
+	return r.script.check(err)
+}
+
 func (r *streamed) Close() error {
-	err := r.Rows.Close()
+	defer r.release()
+	return r.Rows.Close()
+}
+
+func (r *streamed) release() {
 	r.statement.Release()
-	r.conn.noticeRollback()
-	return err
+	r.script.conn.noticeRollback()
+	r.script.done()
 }
 
 type buffered struct {
