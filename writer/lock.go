@@ -3,7 +3,6 @@ package writer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -39,11 +38,12 @@ func (w *Writer) lock(ctx context.Context, start func() error) error {
 	case <-w.closed:
 		return protocol.Closed()
 	}
-	err := w.lockAcrossProcesses(ctx, start)
-	if err != nil {
+	if err := w.lockAcrossProcesses(ctx, start); err != nil {
 		w.unlock()
+		return err
 	}
-	return err
+	w.writing.Store(true)
+	return nil
 }
 
 // lockAcrossProcesses is the part of lock that waits for other processes.
@@ -91,6 +91,7 @@ func (w *Writer) tryLock(start func() error) bool {
 		return false
 	}
 	if w.flock.Try() && start() == nil {
+		w.writing.Store(true)
 		return true
 	}
 	w.unlock()
@@ -98,42 +99,12 @@ func (w *Writer) tryLock(start func() error) bool {
 }
 
 func (w *Writer) unlock() {
+	w.writing.Store(false)
 	if o := w.txOwner.Swap(nil); o != nil {
 		close(o.ended)
 	}
 	w.flock.Release()
 	<-w.mutex
-}
-
-func (w *Writer) waitError(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return w.timeout()
-	}
-	return protocol.AsError(err)
-}
-
-// timeout is the error of a write whose deadline passed before it began.
-func (w *Writer) timeout() *protocol.Error {
-	if blame := w.Blame(); blame != "" {
-		return protocol.Errorf(protocol.Timeout, "the deadline passed while %s", blame)
-	}
-	return protocol.Errorf(protocol.Timeout, "the deadline passed")
-}
-
-// Blame says which process keeps writers waiting, or "" if none is seen to.
-func (w *Writer) Blame() string {
-	holders := w.file.Blockers()
-	if len(holders) == 0 {
-		holders = w.flock.Holders()
-	}
-	if len(holders) == 0 {
-		return ""
-	}
-	blame := "the write lock was held by " + holders[0].String()
-	if holders[0].PID == os.Getpid() {
-		blame += ", which has a transaction open"
-	}
-	return blame
 }
 
 // lockWithDeadline is lock for a caller of the member's own, with its default deadline.

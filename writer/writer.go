@@ -35,7 +35,9 @@ type Writer struct {
 	flock *system.FairLock
 	// Users' SQL has a connection of its own, as the authorizer slows every statement.
 	conn, sqlConn *adapter.Conn
-	txOwner       atomic.Pointer[txOwner]
+	// writing says that the holder of mutex has SQLite's lock, and waits no more.
+	writing atomic.Bool
+	txOwner atomic.Pointer[txOwner]
 
 	// pausing is held by the one Pause that waits for the writer. standBack takes
 	// it to a goroutine that has mutex, but only waits for the other locks.

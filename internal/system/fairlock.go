@@ -39,8 +39,15 @@ func NewFairLock(path, gatePath string, open func(path string) (*os.File, error)
 
 var errLockBusy = errors.New("another process holds the lock")
 
-// Holders lists the processes that hold the lock.
-func (l *FairLock) Holders() []Process { return Holders(l.path) }
+// OtherHolders lists the processes that hold the lock, unless this FairLock does.
+func (l *FairLock) OtherHolders() []Process {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == held {
+		return nil
+	}
+	return Holders(l.path)
+}
 
 type lockState int
 
