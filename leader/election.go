@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -86,6 +87,8 @@ func (r *Router) follow(ctx context.Context, search *election.Search, stored ada
 		return route
 	case verdict.Deposes():
 		search.Silent(term, verdict)
+	case system.NobodyListens(err) && r.leadsOutOfReach(ctx, holder, err):
+		search.Failed(fmt.Errorf("the leader, pid %d, runs, but its socket cannot be reached from here: %w", holder.PID, err))
 	case system.NobodyListens(err):
 		search.NobodyListens()
 	case system.LocalFault(err) || errors.Is(err, ipcbus.ErrRefused):
@@ -94,6 +97,29 @@ func (r *Router) follow(ctx context.Context, search *election.Search, stored ada
 		search.HungUp()
 	}
 	return nil
+}
+
+// leadsOutOfReach reports whether a term's holder still leads, although a dial
+// found nobody: some sandboxes answer so. Its lock and its socket's file say that it does.
+func (r *Router) leadsOutOfReach(ctx context.Context, holder adapter.Term, dialErr error) bool {
+	if !r.leads(holder) || system.Describe(holder.PID).Stopped {
+		return false
+	}
+	if !system.Missing(dialErr) && r.outOfReach != holder.Number {
+		// A killed leader's socket can refuse a moment before its lock is free.
+		const dying = 500 * time.Millisecond
+		ctx, cancel := context.WithTimeout(ctx, dying)
+		defer cancel()
+		lock, err := r.dir.ExistingLocks.Lock(ctx, r.lockName(holder.Number), lockmgr.Shared)
+		if err == nil {
+			_ = lock.Unlock()
+		}
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return false
+		}
+	}
+	r.outOfReach = holder.Number
+	return true
 }
 
 // stand runs for a term whose socket nobody has bound. It returns the leader's

@@ -64,8 +64,9 @@ type Router struct {
 	log    Log
 	topics topics
 	// unsettled is the last term whose leader was left with requests unanswered.
-	// Only the route's goroutine uses it.
-	unsettled int64
+	// outOfReach is the last whose leader was found to run, but could not be dialled.
+	// Only the route's goroutine uses them.
+	unsettled, outOfReach int64
 
 	// These wake the route's goroutine: to look at the database, to do so and
 	// also try the bus again, and to start timing the leader's silence.

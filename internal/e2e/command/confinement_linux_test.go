@@ -28,6 +28,7 @@ func inSandbox() {
 	call := map[string][2]uint32{
 		"socket": {unix.SYS_SOCKET, uint32(unix.EPERM)}, "bind": {unix.SYS_BIND, uint32(unix.EPERM)},
 		"connect": {unix.SYS_CONNECT, uint32(unix.EPERM)}, "inotify": {unix.SYS_INOTIFY_INIT1, uint32(unix.EMFILE)},
+		"connect, as if missing": {unix.SYS_CONNECT, uint32(unix.ENOENT)}, "connect, as if dead": {unix.SYS_CONNECT, uint32(unix.ECONNREFUSED)},
 	}[os.Getenv("REFUSE")]
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},

@@ -5,7 +5,7 @@
 // A candidate for a term takes that term's lock, binds that term's socket, and
 // only then raises the stored term. So the others can wait for it in the
 // handshake instead of polling; a member that cannot bind never wins; and a
-// stored term whose socket refuses connections has no leader.
+// stored term whose socket refuses connections, and whose lock is free, has no leader.
 //
 // A wrong decision here costs time, not data: the writer checks the term
 // inside each transaction.
