@@ -1,162 +1,122 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
-	"time"
-
-	"github.com/anishathalye/porcupine"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/dev/torture/orders"
 )
 
-// witness is the log: the id of each version, and the version of each tag.
-type witness struct {
-	ids      []string
-	versions map[int64]int64
-}
-
-func (r *round) check() error {
-	ctx := context.Background()
-	// A last write through each member shows that it still works, and that none of its earlier ones is still on its way.
-	for slot := range r.slots {
-		if last := r.slots[slot].Load().do(order{Key: "last", Write: true, Timeout: 20 * time.Second}); last == nil || last.Err != nil {
-			return fmt.Errorf("after the faults, a %s member cannot write: %+v", modes[slot], last)
-		}
-	}
-	head, err := r.observer.Version(ctx)
-	for slot := range r.slots {
-		err = errors.Join(err, r.slots[slot].Load().awaitVersion(head))
-	}
-	for _, m := range r.all {
-		select {
-		case <-m.gone:
-			if !m.killed.Load() {
-				err = errors.Join(err, fmt.Errorf("pid %d ended by itself: %v", m.cmd.Process.Pid, m.cmd.ProcessState))
-			}
-		default:
-			m.kill()
-		}
-	}
-	log, logErr := r.readLog(ctx)
-	if err = errors.Join(err, logErr); err != nil {
+// check compares all that the members have said with the database. They have all ended.
+func (s *storm) check() error {
+	w, err := readWitness(s.observer)
+	if err != nil {
 		return err
 	}
-	history := map[string][]porcupine.Operation{}
-	for _, m := range r.all {
-		if err := errors.Join(log.checkWatch(m), r.checkEvents(m, log, history)); err != nil {
-			return fmt.Errorf("pid %d: %w", m.cmd.Process.Pid, err)
+	for _, m := range s.all {
+		if err := cmp.Or(m.endedByItself(), w.checkStreams(m), s.checkJob(m, w), s.checkAnswers(m, w)); err != nil {
+			return fmt.Errorf("%v: %w", m, err)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(history)) {
-		if result := porcupine.CheckOperationsTimeout(registerModel, history[key], 2*time.Minute); result != porcupine.Ok {
-			return fmt.Errorf("whether key %s is linearizable: %s", key, result)
-		}
-	}
-	findings, err := hostd.Diagnose(ctx, r.path)
-	for _, f := range findings {
-		if !f.OK {
-			err = errors.Join(err, fmt.Errorf("%s: %s", f.Check, f.Detail))
-		}
-	}
-	r.tally["commits"] += len(log.ids)
-	return err
+	s.tally["commits"] += len(w.ids)
+	s.tally["commits of the source's count"] += int(w.count)
+	s.tally["terms of the job"] += len(w.holders)
+	return cmp.Or(checkLocks(s.all), checkLinearizable(s.all, w))
 }
 
-func (r *round) readLog(ctx context.Context) (witness, error) {
-	log := witness{versions: map[int64]int64{}}
-	for commit, err := range r.observer.Changes(ctx, 0) {
-		if err != nil || commit.Reset {
-			return log, errors.Join(errors.New("the log cannot be read whole"), err)
-		}
-		var written register
-		if err := json.Unmarshal(commit.Changes[0].Value, &written); err != nil {
-			return log, err
-		}
-		if first, twice := log.versions[written.Tag]; twice {
-			return log, fmt.Errorf("write %d was applied twice, as versions %d and %d", written.Tag, first, commit.Version)
-		}
-		log.ids, log.versions[written.Tag] = append(log.ids, commit.ID), commit.Version
+func (w *witness) checkStreams(m *member) error {
+	if failed := m.reports(orders.Failed); len(failed) > 0 {
+		return fmt.Errorf("a live query, or an offer, has ended: %w", failed[0].Err)
 	}
-	return log, nil
-}
-
-func (log witness) checkWatch(m *member) error {
-	for i, heard := range m.watched {
-		if heard.Err != nil || heard.Version != int64(i+1) || i >= len(log.ids) || heard.ID != log.ids[i] {
+	for i, heard := range m.reports(orders.Heard) {
+		if heard.Err != nil || heard.Version != int64(i+1) || i >= len(w.ids) || heard.ID != w.ids[i] {
 			return fmt.Errorf("its watch gave %+v in place of version %d", heard, i+1)
 		}
 	}
 	return nil
 }
 
-// checkEvents compares each answer with the log, and adds to the history the
-// operations that had an effect or saw one.
-func (r *round) checkEvents(m *member, log witness, history map[string][]porcupine.Operation) error {
-	var previous int64
-	for _, e := range m.events {
-		version, applied := log.versions[e.Tag]
-		s := step{order: e.order, version: version}
-		op := porcupine.Operation{Call: int64(e.start.Sub(epoch)), Return: int64(e.end.Sub(epoch))}
-		counts, outcome := true, "acknowledged"
-		switch answer := e.report; {
-		case answer == nil || answer.Err != nil && errors.Is(answer.Err, hostd.ErrUnknownOutcome):
-			counts, outcome, op.Return = applied, "outcome unknown, or its member killed", math.MaxInt64
-		case answer.Err == nil && !e.Write:
-			s.version, s.read, outcome = answer.Version, answer.Read, "read"
-		case answer.Err == nil && answer.Version != version:
-			return fmt.Errorf("write %d was acknowledged as version %d, and the log has %d", e.Tag, answer.Version, version)
-		case answer.Err == nil:
-		case applied:
-			return fmt.Errorf("write %d is version %d, and yet failed: %w", e.Tag, version, answer.Err)
-		case errors.Is(answer.Err, hostd.ErrVersion):
-			outcome = "rejected"
-		case errors.Is(answer.Err, hostd.ErrTimeout):
-			counts, outcome = false, "timed out"
+func (s *storm) checkJob(m *member, w *witness) error {
+	for _, r := range m.reports(orders.JobWrote) {
+		switch applied := w.jobWrites[*r.Job]; {
+		case r.Err == nil && applied:
+			s.tally["job writes: acknowledged"]++
+		case r.Err == nil:
+			return fmt.Errorf("the job's write %+v was acknowledged, and is lost", *r.Job)
+		case errors.Is(r.Err, hostd.ErrFenced) && !applied:
+			s.tally["job writes: fenced, by "+r.Job.Way]++
 		default:
-			return fmt.Errorf("operation %d failed: %w", e.Tag, answer.Err)
-		}
-		if e.report != nil && e.report.Err != nil && outcome != "rejected" && e.Timeout > 10*time.Second {
-			return fmt.Errorf("operation %d had ample time, and failed: %w", e.Tag, e.report.Err)
-		}
-		if applied && version < previous {
-			return fmt.Errorf("write %d is version %d, before an earlier write's %d", e.Tag, version, previous)
-		}
-		previous = max(previous, version)
-		if r.tally["operations: "+outcome]++; counts {
-			op.Input = s
-			history[e.Key] = append(history[e.Key], op)
+			return fmt.Errorf("the job's write %+v (applied: %t) failed: %w", *r.Job, applied, r.Err)
 		}
 	}
 	return nil
 }
 
-var epoch = time.Now()
-
-// step is an operation with its result. A write with no version was rejected.
-type step struct {
-	order
-	version, read int64
+func (s *storm) checkAnswers(m *member, w *witness) error {
+	var previous int64
+	for _, e := range m.events {
+		outcome, err := w.outcome(e)
+		if err != nil {
+			return fmt.Errorf("%s %d: %w", e.Kind, e.Tag, err)
+		}
+		if version := w.versions[e.Tag]; version != 0 && version < previous {
+			return fmt.Errorf("write %d is version %d, before an earlier write's %d", e.Tag, version, previous)
+		}
+		previous = max(previous, w.versions[e.Tag])
+		if e.Kind != orders.Rest {
+			s.tally[fmt.Sprintf("operations: %s, %s", e.Kind, outcome)]++
+		}
+	}
+	return nil
 }
 
-type registerState struct{ tag, version int64 }
+// outcome names how an operation ended, or says why it may not end so.
+func (w *witness) outcome(e *event) (string, error) {
+	switch {
+	case e.report == nil:
+		return "its member killed", nil
+	case e.acknowledged():
+		return "done", w.checkResult(e)
+	case !e.uncertain() && w.has(e.Tag):
+		return "", fmt.Errorf("it was applied, and yet failed: %w", e.report.Err)
+	case errors.Is(e.report.Err, hostd.ErrVersion):
+		return "rejected", nil
+	case e.Timeout >= ample:
+		return "", fmt.Errorf("it had ample time, and failed: %w", e.report.Err)
+	case e.uncertain():
+		return "outcome unknown", nil
+	case errors.Is(e.report.Err, hostd.ErrTimeout):
+		return "timed out", nil
+	}
+	return "", fmt.Errorf("it failed: %w", e.report.Err)
+}
 
-var registerModel = porcupine.Model{
-	Init: func() any { return registerState{} },
-	Step: func(before, input, _ any) (bool, any) {
-		state, s := before.(registerState), input.(step)
-		guardMet := s.IfVersion == nil || *s.IfVersion == state.version
-		switch {
-		case !s.Write:
-			return state == registerState{s.read, s.version}, state
-		case s.version == 0:
-			return !guardMet, state
-		}
-		return guardMet && s.version > state.version, registerState{s.Tag, s.version}
-	},
+func (w *witness) checkResult(e *event) error {
+	switch r := e.report; {
+	case e.Kind == orders.Write && r.Version != w.versions[e.Tag]:
+		return fmt.Errorf("it was acknowledged as version %d, and the log has %d", r.Version, w.versions[e.Tag])
+	case e.Kind == orders.Transact && w.entries[e.Tag] == e.RollBack:
+		return fmt.Errorf("rolled back: %t; in the ledger: %t", e.RollBack, w.entries[e.Tag])
+	case e.Kind == orders.Demand && r.Read != e.Tag:
+		return fmt.Errorf("it returned, and the row has %d", r.Read)
+	case e.Kind == orders.Look:
+		return w.checkView(*r.View)
+	}
+	return nil
+}
+
+func (w *witness) checkView(v orders.View) error {
+	if max(v.TopVersion, v.EntriesVersion) > int64(len(w.views)) {
+		return fmt.Errorf("%+v is ahead of the log", v)
+	}
+	if v.TopVersion > 0 && !slices.Equal(v.Top, w.views[v.TopVersion-1].Top) {
+		return fmt.Errorf("it had %v at version %d, and the log gives %v", v.Top, v.TopVersion, w.views[v.TopVersion-1].Top)
+	}
+	if v.EntriesVersion > 0 && v.Entries != w.views[v.EntriesVersion-1].Entries {
+		return fmt.Errorf("it counted %d at version %d, and the log gives %d", v.Entries, v.EntriesVersion, w.views[v.EntriesVersion-1].Entries)
+	}
+	return nil
 }

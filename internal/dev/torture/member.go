@@ -2,25 +2,43 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/dev/torture/orders"
 )
+
+// ample is a deadline that no fault excuses missing.
+const ample = 20 * time.Second
 
 // event is an operation as its client saw it. It has no report if its member died.
 type event struct {
-	order
-	report     *report
+	orders.Order
+	report     *orders.Report
 	start, end time.Time
+}
+
+func (e *event) acknowledged() bool { return e.report != nil && e.report.Err == nil }
+
+func (e *event) uncertain() bool {
+	return e.report == nil || e.report.Err != nil && errors.Is(e.report.Err, hostd.ErrUnknownOutcome)
 }
 
 // member is a worker process, and all that it was asked and has said.
 type member struct {
+	path   string
+	mode   orders.Mode
 	cmd    *exec.Cmd
-	orders *json.Encoder
+	stdin  io.WriteCloser
 	gone   chan struct{}
 	killed atomic.Bool
 
@@ -28,21 +46,20 @@ type member struct {
 
 	mu      sync.Mutex // guards the fields below
 	events  []*event
-	waiting map[int64]chan report
-	watched []report
+	waiting map[int64]chan orders.Report
+	said    map[orders.Topic][]orders.Report // but for the answers
 }
 
 var lastTag atomic.Int64
 
-func spawn(path, mode string) (*member, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+func spawn(program, path string, mode orders.Mode) (*member, error) {
+	m := &member{
+		path: path, mode: mode, cmd: exec.Command(program, path, string(mode)), gone: make(chan struct{}),
+		waiting: map[int64]chan orders.Report{}, said: map[orders.Topic][]orders.Report{},
 	}
-	m := &member{cmd: exec.Command(self, mode), gone: make(chan struct{}), waiting: map[int64]chan report{}}
-	m.cmd.Env, m.cmd.Stderr = append(os.Environ(), workerVariable+"="+path), os.Stderr
-	stdin, err := m.cmd.StdinPipe()
-	if err != nil {
+	m.cmd.Stderr = os.Stderr
+	var err error
+	if m.stdin, err = m.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	stdout, err := m.cmd.StdoutPipe()
@@ -52,68 +69,110 @@ func spawn(path, mode string) (*member, error) {
 	if err := m.cmd.Start(); err != nil {
 		return nil, err
 	}
-	m.orders = json.NewEncoder(stdin)
 	go func() {
 		for reports := json.NewDecoder(stdout); ; {
-			var r report
+			var r orders.Report
 			if reports.Decode(&r) != nil {
 				break
 			}
 			m.take(r)
 		}
-		_ = m.cmd.Wait() // check looks at why it ended
+		_ = m.cmd.Wait() // the checks look at why it ended
 		close(m.gone)
 	}()
 	return m, nil
 }
 
-func (m *member) take(r report) {
+func (m *member) String() string {
+	return fmt.Sprintf("pid %d (%s, %s)", m.cmd.Process.Pid, filepath.Base(m.cmd.Path), m.mode)
+}
+
+func (m *member) take(r orders.Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if r.Tag == 0 {
-		m.watched = append(m.watched, r)
+	if r.Topic != orders.Answer {
+		m.said[r.Topic] = append(m.said[r.Topic], r)
 		return
 	}
 	m.waiting[r.Tag] <- r
 	delete(m.waiting, r.Tag)
 }
 
-// do runs an operation, and returns its report, or nil if the member died.
-func (m *member) do(o order) *report {
-	answer := make(chan report, 1)
+// reports returns what the member has said of a topic so far.
+func (m *member) reports(topic orders.Topic) []orders.Report {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clip(m.said[topic])
+}
+
+// do runs an operation, and returns its report, or nil if the member died. One
+// that is not answered long after its deadline kills the member, for the checks to find.
+func (m *member) do(o orders.Order) *orders.Report {
+	answer := make(chan orders.Report, 1)
 	m.sending.Lock()
 	o.Tag = lastTag.Add(1)
-	e := &event{order: o, start: time.Now()}
+	e := &event{Order: o, start: time.Now()}
 	m.mu.Lock()
 	m.events, m.waiting[o.Tag] = append(m.events, e), answer
 	m.mu.Unlock()
-	_ = m.orders.Encode(o) // it fails if the member has died
+	_ = json.NewEncoder(m.stdin).Encode(o) // it fails if the member has died
 	m.sending.Unlock()
 	select {
 	case r := <-answer:
 		e.report, e.end = &r, time.Now()
 	case <-m.gone:
+	case <-time.After(o.Timeout + ample):
+		fmt.Fprintf(os.Stderr, "torture: %v hangs in %+v\n", m, o)
+		m.dumpAndEnd()
+		<-m.gone
 	}
 	return e.report
 }
 
-func (m *member) kill() {
-	m.killed.Store(true)
-	_ = m.cmd.Process.Kill()
-	<-m.gone
+// must is do for an operation that has ample time, and must succeed.
+func (m *member) must(o orders.Order) (*orders.Report, error) {
+	o.Timeout = ample
+	switch r := m.do(o); {
+	case r == nil:
+		return nil, m.endedByItself()
+	case r.Err != nil:
+		return nil, fmt.Errorf("the %s of %v failed: %w", o.Kind, m, r.Err)
+	default:
+		return r, nil
+	}
 }
 
-// awaitVersion waits until the member has heard of a version.
-func (m *member) awaitVersion(version int64) error {
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		m.mu.Lock()
-		heard := int64(len(m.watched))
-		m.mu.Unlock()
-		if heard >= version {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the watch of pid %d is stuck at version %d of %d", m.cmd.Process.Pid, heard, version)
+// endedByItself explains the end of a member that was not killed, and is otherwise nil.
+func (m *member) endedByItself() error {
+	select {
+	case <-m.gone:
+	default:
+		return nil
+	}
+	if opened := m.reports(orders.Opened); len(opened) > 0 && opened[0].Err != nil {
+		return fmt.Errorf("%v could not open the database: %w", m, opened[0].Err)
+	}
+	if m.killed.Load() {
+		return nil
+	}
+	return fmt.Errorf("%v ended by itself: %v", m, m.cmd.ProcessState)
+}
+
+func (m *member) kill() {
+	select {
+	case <-m.gone:
+	default:
+		m.killed.Store(true)
+		_ = m.cmd.Process.Kill()
+		<-m.gone
+	}
+}
+
+// eventually polls until lacking returns nil. After ample time it returns what is still lacking.
+func eventually(lacking func() error) error {
+	for deadline := time.Now().Add(ample); ; time.Sleep(5 * time.Millisecond) {
+		if err := lacking(); err == nil || time.Now().After(deadline) {
+			return err
 		}
 	}
 }

@@ -7,154 +7,96 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/dev/torture/orders"
 )
 
-const (
-	faultsPerRound   = 25
-	clientsPerMember = 3
-	keys             = 6
-)
-
-var modes = []string{"standing", "standing", "standing", "standing", "one-shot", "direct"}
-
-// round is one database's life.
+// round is the faults of one seed.
 type round struct {
-	path   string
-	random *rand.Rand
-	// slots has the living member of each mode, and all every one there has been.
-	slots    []atomic.Pointer[member]
-	all      []*member
-	observer *hostd.DB
-	thaws    sync.WaitGroup
-	tally    tally
+	seed    uint64
+	kind    roundKind
+	workers workers
+	random  *rand.Rand
+	tally   tally
 }
 
-func runRound(seed uint64, faults int, total tally) (err error) {
-	dir, err := os.MkdirTemp("", "hostd-torture-")
+// newRound takes the kind from the seed if it is given none.
+func newRound(seed uint64, kind roundKind, workers workers) *round {
+	if kind == "" {
+		kind = rotation[seed%uint64(len(rotation))]
+	}
+	if kind == mixedRound && workers.release == "" {
+		kind = plainRound
+	}
+	return &round{seed, kind, workers, rand.New(rand.NewPCG(seed, 0)), tally{"rounds: " + string(kind): 1}}
+}
+
+func (r *round) run(faults int) error {
+	if r.kind != filesRound {
+		return r.withGroup(func(g *group) error { return runStorm(g, faults) })
+	}
+	var failures []error
+	for _, s := range r.scenes(faults) {
+		if err := r.withGroup(s.run); err != nil {
+			if failures = append(failures, fmt.Errorf("%v: %w", s, err)); !*keepGoing {
+				break
+			}
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// group is one database, and every member that it has had.
+type group struct {
+	*round
+	// root has the database's directory, and room for what faults move out of that.
+	root, path string
+	all        []*member
+}
+
+// withGroup creates a database for use, and afterwards kills its members.
+func (r *round) withGroup(use func(*group) error) error {
+	root, err := os.MkdirTemp("", "hostd-torture-")
 	if err != nil {
 		return err
 	}
-	r := &round{path: filepath.Join(dir, "x.db"), random: rand.New(rand.NewPCG(seed, 0)), slots: make([]atomic.Pointer[member], len(modes)), tally: total}
-	defer func() {
-		if err == nil {
-			err = os.RemoveAll(dir)
-		} else {
-			err = fmt.Errorf("%w\nthe database is kept in %s", err, dir)
-		}
-	}()
-	// The log is the witness, so all of it is kept.
-	r.observer, err = hostd.Open(context.Background(), r.path, hostd.OneShot(), hostd.WithSettings(hostd.Settings{LogCommits: 1 << 40, LogBytes: 1 << 40}))
+	g := &group{round: r, root: root, path: filepath.Join(root, "home", "x.db")}
+	if err = errors.Join(os.Mkdir(filepath.Dir(g.path), 0o700), create(g.path)); err == nil {
+		err = use(g)
+	}
+	if g.killAll(); err != nil {
+		return fmt.Errorf("%w\nthe files are kept in %s", err, root)
+	}
+	return os.RemoveAll(root)
+}
+
+// create leaves a closed database that keeps all of its log, which is the witness.
+func create(path string) error {
+	db, err := hostd.Open(context.Background(), path, hostd.OneShot(), hostd.WithSettings(hostd.Settings{LogCommits: 1 << 40, LogBytes: 1 << 40}))
 	if err != nil {
 		return err
 	}
-	defer r.observer.Close()
-	defer func() {
-		for _, m := range r.all {
-			m.kill()
-		}
-	}()
-	for slot := range modes {
-		if err := r.respawn(slot); err != nil {
-			return err
-		}
-	}
-	if err := r.load(seed, faults); err != nil {
-		return err
-	}
-	return r.check()
+	_, err = db.SQL().Exec(orders.Schema)
+	return errors.Join(err, db.Close())
 }
 
-func (r *round) respawn(slot int) error {
-	m, err := spawn(r.path, modes[slot])
+// spawn starts a member. In a mixed round, every other one is the release.
+func (g *group) spawn(path string, mode orders.Mode) (*member, error) {
+	program := g.workers.current
+	if g.kind == mixedRound && g.random.IntN(2) == 0 {
+		program = g.workers.release
+	}
+	m, err := spawn(program, path, mode)
 	if err == nil {
-		r.slots[slot].Store(m)
-		r.all = append(r.all, m)
+		g.all = append(g.all, m)
+		g.tally["processes: "+filepath.Base(program)]++
 	}
-	return err
+	return m, err
 }
 
-func (r *round) load(seed uint64, faults int) (err error) {
-	var over atomic.Bool
-	var clients sync.WaitGroup
-	for i := range clientsPerMember * len(modes) {
-		clients.Go(func() { client(rand.New(rand.NewPCG(seed, uint64(i+1))), &r.slots[i%len(modes)], &over) })
-	}
-	for ; faults > 0 && err == nil; faults-- {
-		time.Sleep(time.Duration(r.random.IntN(250)) * time.Millisecond)
-		err = r.fault()
-	}
-	r.thaws.Wait()
-	over.Store(true)
-	clients.Wait()
-	return err
-}
-
-func client(random *rand.Rand, slot *atomic.Pointer[member], over *atomic.Bool) {
-	for !over.Load() {
-		o := order{Key: fmt.Sprint(random.IntN(keys)), ChooseID: random.IntN(4) == 0, Timeout: 20 * time.Second}
-		if random.IntN(10) == 0 {
-			o.Timeout = time.Duration(1+random.IntN(300)) * time.Millisecond
-		}
-		m, kind := slot.Load(), random.IntN(3) // a read, a write, or a compare-and-set
-		if o.Write = kind > 0; kind < 2 {
-			m.do(o)
-		} else if read := m.do(order{Key: o.Key, Timeout: o.Timeout}); read != nil {
-			o.IfVersion = &read.Version
-			m.do(o)
-		}
-		time.Sleep(time.Duration(random.IntN(16_000)) * time.Microsecond) // so that faults also find the leader idle
-	}
-}
-
-func (r *round) fault() error {
-	slot, victim := r.random.IntN(len(modes)), "a member"
-	kind, atLeader, pause := r.random.IntN(10), r.random.IntN(3) > 0, time.Duration(r.random.IntN(1200))*time.Millisecond
-	if leader, ok := r.leader(); ok && atLeader {
-		slot, victim = leader, "the leader"
-	}
-	m := r.slots[slot].Load()
-	switch {
-	case kind < 5:
-		r.tally["faults: killed "+victim]++
+func (g *group) killAll() {
+	for _, m := range g.all {
 		m.kill()
-		return r.respawn(slot)
-	case kind < 7:
-		r.tally["faults: stopped "+victim]++
-		m.suspend()
-		r.thaws.Go(func() {
-			time.Sleep(pause)
-			m.resume()
-		})
-		if pause > 700*time.Millisecond { // left alone, so that a leader is deposed and lives to thaw
-			r.thaws.Wait()
-		}
-		return nil
 	}
-	r.tally["faults: deleted "+[]string{"the locks", "the socket", "the runtime directory"}[kind-7]]++
-	paths, err := filepath.Glob(r.path + "-hostd" + []string{"/locks/*", "/hub-*", ""}[kind-7])
-	for _, path := range paths {
-		if removeErr := os.RemoveAll(path); !isNotEmpty(removeErr) { // members refill it
-			err = errors.Join(err, removeErr)
-		}
-	}
-	return err
-}
-
-// leader reads the stored term, since asking on the bus could depose its holder.
-func (r *round) leader() (slot int, ok bool) {
-	var pid int
-	if r.observer.SQL().QueryRow(`SELECT pid FROM hostd_terms WHERE role = 'leader'`).Scan(&pid) != nil {
-		return 0, false
-	}
-	for slot := range r.slots {
-		if r.slots[slot].Load().cmd.Process.Pid == pid {
-			return slot, true
-		}
-	}
-	return 0, false
 }

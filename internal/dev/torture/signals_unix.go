@@ -14,3 +14,6 @@ func (m *member) suspend() { _ = m.cmd.Process.Signal(syscall.SIGSTOP) }
 func (m *member) resume() { _ = m.cmd.Process.Signal(syscall.SIGCONT) }
 
 func isNotEmpty(err error) bool { return errors.Is(err, syscall.ENOTEMPTY) }
+
+// dumpAndEnd has Go print where each goroutine is, and exit.
+func (m *member) dumpAndEnd() { _ = m.cmd.Process.Signal(syscall.SIGQUIT) }
