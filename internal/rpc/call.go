@@ -27,6 +27,14 @@ func (c *call) reply(result any, err error) {
 	c.request.Reply(result)
 }
 
+// replyToWrite is reply for a call that has written, unless err says otherwise.
+func (c *call) replyToWrite(result any, err error) {
+	if err == nil && c.server.onWrite != nil {
+		c.server.onWrite()
+	}
+	c.reply(result, err)
+}
+
 // wireError gives an error the form in which the client receives it.
 func wireError(err error) *jsonrpc.Error {
 	cause, code := protocol.AsError(err), jsonrpc.CodeServer

@@ -85,6 +85,18 @@ func withParams[P any](handle func(*call, P)) handler {
 	}
 }
 
+// lasting is for a call that may wait for the client's own later calls: a demand
+// for its feed, a lock for its unsubscribe. Any number of them let those in.
+func lasting(handle handler) handler {
+	return func(c *call) {
+		if !c.request.SetAside() {
+			c.reply(nil, protocol.Errorf(protocol.Failed, "too many calls are waiting (the limit is %d, or 96 MiB): send this one again when some are answered", jsonrpc.MaxWaits))
+			return
+		}
+		handle(c)
+	}
+}
+
 // reading is for a read. It runs beside other calls, within the default
 // deadline, once the commits sent before it have their outcomes.
 func reading[P, R any](read func(context.Context, *server, P) (R, error)) handler {
@@ -103,13 +115,13 @@ func reading[P, R any](read func(context.Context, *server, P) (R, error)) handle
 // waiting is for a wait with no result. It starts as a read does, but takes no
 // turn among the reads, since it may last.
 func waiting[P timed](wait func(context.Context, *hostd.DB, P) error) handler {
-	return withParams(func(c *call, params P) {
+	return lasting(withParams(func(c *call, params P) {
 		c.server.order.afterWrites(func() {
 			ctx, cancel := params.context(c.server)
 			defer cancel()
 			c.reply(nil, wait(ctx, c.server.db, params))
 		})
-	})
+	}))
 }
 
 // ordered is for a short step that comes after the commits sent before it, and
@@ -141,19 +153,25 @@ func headStart[P any](step func(*call, P)) func(*call, P) {
 	}
 }
 
+// changing is ordered for a step that may write: later reads wait for it too.
+func changing[P any](step func(*call, P)) handler {
+	return withParams(func(c *call, params P) {
+		earlier, done := c.server.order.nextWrite()
+		c.server.order.steps <- func() {
+			defer close(done)
+			<-earlier
+			step(c, params)
+		}
+	})
+}
+
 // writing is for a write that is more than one commit. Like a commit it keeps
 // its place in the client's order, and later reads see it.
 func writing[P timed, R any](write func(context.Context, *server, P) (R, error)) handler {
-	return withParams(func(c *call, params P) {
-		s := c.server
-		earlier, done := s.order.nextWrite()
-		s.order.steps <- func() {
-			defer close(done)
-			<-earlier
-			ctx, cancel := params.context(s)
-			defer cancel()
-			c.reply(write(ctx, s, params))
-		}
+	return changing(func(c *call, params P) {
+		ctx, cancel := params.context(c.server)
+		defer cancel()
+		c.replyToWrite(write(ctx, c.server, params))
 	})
 }
 
@@ -167,7 +185,7 @@ func (c *call) write(within deadline, send func(context.Context) *hostd.Pending)
 		pending := send(ctx)
 		go func() {
 			defer cancel()
-			c.reply(pending.Wait())
+			c.replyToWrite(pending.Wait())
 			<-earlier // a commit that is refused at once must not let reads pass those before it
 			close(done)
 		}()

@@ -20,6 +20,9 @@ type Options struct {
 	// end of the input, so that the long waits of a client that is gone leave no
 	// process behind although there is nothing to write.
 	AwaitHangUp func() error
+	// OnWrite, if set, is called from any goroutine when a write has been made,
+	// before the attempt to answer it.
+	OnWrite func()
 }
 
 // server is one client's connection.
@@ -27,6 +30,7 @@ type server struct {
 	db      *hostd.DB
 	conn    *jsonrpc.Conn
 	timeout time.Duration
+	onWrite func()
 
 	// ctx ends when the client is gone, or the caller of Serve gives up.
 	ctx  context.Context
@@ -45,7 +49,7 @@ type server struct {
 // Reads and writes cannot be cancelled, so after an error one may still be under
 // way, as may AwaitHangUp in any case. Serve does not close db.
 func Serve(ctx context.Context, db *hostd.DB, in io.Reader, out io.Writer, options Options) error {
-	s := &server{db: db, timeout: cmp.Or(options.Timeout, wait.DefaultTimeout), order: newOrder()}
+	s := &server{db: db, timeout: cmp.Or(options.Timeout, wait.DefaultTimeout), onWrite: options.OnWrite, order: newOrder()}
 	s.conn = jsonrpc.NewConn(out, s.abandon)
 	s.ctx, s.quit = context.WithCancelCause(ctx)
 	defer s.quit(nil)

@@ -68,8 +68,13 @@ func handleOutbox(ctx context.Context, s *server, params outboxParams) ([]hostd.
 	return all, nil
 }
 
-type retryParams struct {
+type selectionParams struct {
 	hostd.OutboxSelection
+	deadline
+}
+
+type retryParams struct {
+	selectionParams
 	Force bool `json:"force"`
 }
 
@@ -86,7 +91,7 @@ func handleRetry(ctx context.Context, s *server, params retryParams) (counted, e
 	return counted{count}, err
 }
 
-func handleDiscard(ctx context.Context, s *server, which hostd.OutboxSelection) (counted, error) {
-	count, err := s.db.DiscardOutbox(ctx, which)
+func handleDiscard(ctx context.Context, s *server, params selectionParams) (counted, error) {
+	count, err := s.db.DiscardOutbox(ctx, params.OutboxSelection)
 	return counted{count}, err
 }

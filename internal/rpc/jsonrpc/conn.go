@@ -8,28 +8,17 @@ import (
 	"errors"
 	"io"
 	"sync"
-
-	"golang.org/x/sync/semaphore"
-)
-
-const (
-	// MaxLine bounds a line's bytes: a commit of 64 MiB, with room for its spelling.
-	MaxLine = 80 << 20
-	// MaxOpenCalls bounds the requests that are yet to be answered.
-	MaxOpenCalls = 4096
-	// maxOpenBytes bounds their lines. The longest leaves room for others beside it.
-	maxOpenBytes = MaxLine + 16<<20
 )
 
 // Conn is the connection to one client. It is safe for concurrent use.
 type Conn struct {
 	onBroken func(error)
 
-	// Each open request has a token in openCalls, its line's weight in
-	// openBytes, and a count in unanswered.
-	openCalls  chan struct{}
-	openBytes  *semaphore.Weighted
-	unanswered sync.WaitGroup
+	// Each open request is in one of the rooms, and has a count in unanswered.
+	calls, waits room
+	unanswered   sync.WaitGroup
+	// waitsStuck says that the last SetAside failed. Only Serve's goroutine uses it.
+	waitsStuck bool
 
 	mu     sync.Mutex // guards the fields below, and keeps lines from interleaving
 	out    io.Writer
@@ -40,17 +29,18 @@ type Conn struct {
 // be sent it calls onBroken, which must neither block nor use the connection.
 // Later messages are dropped, so that the requests still to be read can finish.
 func NewConn(out io.Writer, onBroken func(error)) *Conn {
-	return &Conn{out: out, onBroken: onBroken, openCalls: make(chan struct{}, MaxOpenCalls), openBytes: semaphore.NewWeighted(maxOpenBytes)}
+	return &Conn{out: out, onBroken: onBroken, calls: newRoom(MaxOpenCalls), waits: newRoom(MaxWaits)}
 }
 
 // Serve reads in to its end, and calls handle with one request after another.
 // It returns the error of a failed read, and does not wait for the answers.
 func (c *Conn) Serve(in io.Reader, handle func(*Request)) error {
 	return eachLine(in, func(line []byte) {
-		size := int64(len(line))
-		c.admit(size)
+		weight := weigh(line)
+		c.calls.enter(context.Background(), weight)
+		c.unanswered.Add(1)
 		request, err := parseRequest(line)
-		request.conn, request.size = c, size
+		request.conn, request.room, request.weight = c, c.calls, weight
 		if err != nil {
 			request.Fail(err)
 			return
@@ -78,19 +68,6 @@ func (c *Conn) Notify(method string, params any) {
 	}{"2.0", method, params})
 }
 
-// admit waits until the limits allow one more request, of this many bytes.
-func (c *Conn) admit(size int64) {
-	c.openCalls <- struct{}{}
-	_ = c.openBytes.Acquire(context.Background(), size) // it fails only with its context
-	c.unanswered.Add(1)
-}
-
-func (c *Conn) release(size int64) {
-	c.openBytes.Release(size)
-	<-c.openCalls
-	c.unanswered.Done()
-}
-
 func (c *Conn) send(message any) {
 	var line bytes.Buffer
 	enc := json.NewEncoder(&line)
@@ -110,16 +87,9 @@ func (c *Conn) send(message any) {
 // eachLine passes each line to handle, or nil for one past the limit.
 func eachLine(in io.Reader, handle func([]byte)) error {
 	reader := bufio.NewReaderSize(in, 64<<10)
-	var line []byte
-	for size := 0; ; {
-		part, err := reader.ReadSlice('\n')
-		if size += len(part); size <= MaxLine {
-			line = append(line, part...)
-		}
-		if errors.Is(err, bufio.ErrBufferFull) {
-			continue
-		}
-		if size > MaxLine {
+	for {
+		line, tooLong, err := readLine(reader)
+		if tooLong {
 			handle(nil)
 		} else if len(bytes.TrimSpace(line)) > 0 {
 			handle(line)
@@ -129,6 +99,24 @@ func eachLine(in io.Reader, handle func([]byte)) error {
 		} else if err != nil {
 			return err
 		}
-		line, size = nil, 0
+	}
+}
+
+// readLine joins a long line's parts once: growing it would leave four times its size as garbage.
+func readLine(reader *bufio.Reader) (line []byte, tooLong bool, err error) {
+	var parts [][]byte
+	for size := 0; ; {
+		part, err := reader.ReadSlice('\n')
+		size += len(part)
+		switch more := errors.Is(err, bufio.ErrBufferFull); {
+		case size > MaxLine && more:
+			parts = nil
+		case size > MaxLine:
+			return nil, true, err
+		case more:
+			parts = append(parts, bytes.Clone(part))
+		default:
+			return bytes.Join(append(parts, part), nil), false, err
+		}
 	}
 }

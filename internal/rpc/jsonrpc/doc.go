@@ -7,5 +7,6 @@
 //
 // Nothing is queued for the client: a reply or a notification blocks while it
 // does not read. Its requests then stay open, and at the limits on open requests
-// Serve stops reading, so a client that only writes costs bounded memory.
+// Serve stops reading, so a client that only writes costs bounded memory. A
+// request that may wait for a later one must be set aside first (limits.go).
 package jsonrpc

@@ -13,9 +13,10 @@ type Request struct {
 	Method string
 	Params json.RawMessage // empty if there are none
 
-	id   json.RawMessage // nil for a notification, whose answer is not sent
-	conn *Conn
-	size int64 // of its line
+	id     json.RawMessage // nil for a notification, whose answer is not sent
+	conn   *Conn
+	room   room
+	weight int64
 }
 
 // parseRequest takes nil for a line past the limit. Beside an error it returns
@@ -70,7 +71,8 @@ func (r *Request) Fail(err *Error) {
 }
 
 func (r *Request) answer(response any) {
-	defer r.conn.release(r.size) // only once it is written, or the limits would not bound memory
+	defer r.conn.unanswered.Done()
+	defer r.room.leave(r.weight) // only once it is written, or the limits would not bound memory
 	if r.id != nil {
 		r.conn.send(response)
 	}
