@@ -28,6 +28,8 @@ type app struct {
 	quit context.CancelCauseFunc
 	// started is set once the command line has been understood.
 	started bool
+	// written says what the command has written, once it has. See afterWrite.
+	written string
 }
 
 func newApp() *app { return &app{out: term.NewOutput()} }

@@ -68,7 +68,7 @@ the next, and an order on the rest, as declared or with every direction reversed
 			}
 			verb := "already has"
 			if added {
-				verb = "now has"
+				verb, a.written = "now has", "the index was added"
 			}
 			fmt.Fprintln(os.Stderr, term.Escape(fmt.Sprintf("%s %s the index %s", collection, verb, indexSummary(index))))
 			if a.out.Tables() {
@@ -99,6 +99,7 @@ func (a *app) indexDropCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.committed(receipt)
 			return a.showReceipt(receipt)
 		}, hostd.OneShot(), hostd.MustExist())
 	})

@@ -37,6 +37,7 @@ func (a *app) outboxCommand() *cobra.Command {
 					if err != nil {
 						return err
 					}
+					a.written = done + " " + itoa(count)
 					return a.out.Show(map[string]int{done: count}, nil, []string{done + " " + itoa(count)})
 				}, hostd.OneShot(), hostd.MustExist())
 			},

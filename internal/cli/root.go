@@ -60,7 +60,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.deleteCommand(),
 		a.commitCommand(),
 		a.sqlCommand(),
-		a.importCommand(), a.importTanStackCommand(),
+		a.writes("all rows were imported", a.importCommand()), a.writes("all rows were imported", a.importTanStackCommand()),
 	)
 	group("Read",
 		a.getCommand(),
@@ -83,7 +83,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.indexCommand(), a.schemaCommand(),
 		a.settingsCommand(),
 		a.doctorCommand(),
-		a.backupCommand(),
+		a.writes("the backup is complete", a.backupCommand()),
 		a.versionCommand(),
 	)
 	finishBuiltins(root)

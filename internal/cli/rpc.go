@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +23,13 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 			if err != nil {
 				return err
 			}
-			return rpc.Serve(cmd.Context(), db, asText(os.Stdin), os.Stdout, rpc.Options{Timeout: a.timeout, AwaitHangUp: proc.AwaitHangUp})
+			var wrote atomic.Bool
+			err = rpc.Serve(cmd.Context(), db, asText(os.Stdin), os.Stdout,
+				rpc.Options{Timeout: a.timeout, AwaitHangUp: proc.AwaitHangUp, OnWrite: func() { wrote.Store(true) }})
+			if wrote.Load() && !errors.Is(err, context.Canceled) {
+				a.written = "a request that got no answer may have applied too"
+			}
+			return err
 		},
 	}
 }

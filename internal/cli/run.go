@@ -27,7 +27,7 @@ func Run(args []string) int {
 	if closeErr := errors.Join(a.out.Flush(), a.dbs.closeAll()); err == nil {
 		err = closeErr
 	}
-	return report(ctx, asWrapper(cmd, err))
+	return report(ctx, asWrapper(cmd, a.afterWrite(err)))
 }
 
 // exitCode is an error that carries its own exit code, and perhaps no message.

@@ -52,6 +52,9 @@ to this one. They commit together with the new version. Until then, and for at m
 				if err != nil {
 					return err
 				}
+				if state.Migrated {
+					a.written = "the schema version is now " + itoa(state.Schema)
+				}
 				return a.out.Show(state, []string{"COLLECTION", "SCHEMA", "MIGRATED NOW"},
 					[]string{state.Collection, itoa(state.Schema), strconv.FormatBool(state.Migrated)})
 			}, mode)

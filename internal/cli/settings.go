@@ -24,6 +24,9 @@ func (a *app) settingsCommand() *cobra.Command {
 			mode = hostd.ReadOnly()
 		}
 		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			if change != (hostd.Settings{}) {
+				a.written = "the settings were stored"
+			}
 			s, err := db.Settings(ctx)
 			if err != nil {
 				return err

@@ -58,6 +58,7 @@ false, "text" or {"blob":"BASE64"} if it is that in JSON, and otherwise as text.
 		if err != nil {
 			return err
 		}
+		a.committed(receipt)
 		return a.showSQLReceipt(receipt)
 	}
 	return cmd

@@ -135,6 +135,7 @@ func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, on
 	if stopLogging(); err != nil {
 		return err
 	}
+	a.written = "the sync was completed"
 	if status.Blocked > 0 {
 		fmt.Fprintf(os.Stderr, "hostd: %d blocked: see `hostd outbox`\n", status.Blocked)
 	}

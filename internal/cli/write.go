@@ -42,6 +42,7 @@ func (a *app) commit(cmd *cobra.Command, ops []hostd.Op, options ...hostd.Commit
 		if err != nil {
 			return err
 		}
+		a.committed(receipt)
 		return a.showReceipt(receipt)
 	}, hostd.OneShot())
 }
