@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -10,6 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/proc"
+	"github.com/hostd/hostd/internal/rundir"
+	"github.com/hostd/hostd/internal/system"
 )
 
 func (a *app) leadCommand() *cobra.Command {
@@ -29,13 +33,18 @@ Exits as the command does, or with 125 if the role is lost or hostd itself fails
 		if err != nil {
 			return err
 		}
+		file, err := system.Identify(db.Path())
+		if err != nil {
+			return err
+		}
 		role := args[0]
 		ctx, withdraw := context.WithCancel(cmd.Context())
 		defer withdraw()
 		return db.Lead(ctx, role, func(held context.Context, term int64) error {
-			err := runChild(held, args[1:], "HOSTD_DB="+db.Path(), "HOSTD_ROLE_DB="+db.Path(), "HOSTD_ROLE="+role, "HOSTD_TERM="+itoa(term))
-			if held.Err() != nil && ctx.Err() == nil {
-				err = fmt.Errorf("lost role %q, and ended the command: %w", role, context.Cause(held))
+			guardPath := rundir.Of(db.Path()).GuardPath(role, file.Inode, term)
+			err := runChild(held, args[1:], guardPath, "HOSTD_DB="+db.Path(), "HOSTD_ROLE_DB="+db.Path(), "HOSTD_ROLE="+role, "HOSTD_TERM="+itoa(term))
+			if (held.Err() != nil || errors.Is(err, proc.ErrSuperseded)) && ctx.Err() == nil {
+				err = fmt.Errorf("lost role %q, and ended the command: %w", role, cmp.Or(context.Cause(held), err))
 			}
 			if !*again {
 				withdraw()

@@ -34,7 +34,8 @@ Exits as the command does, or with 125 if the lock was not had.`,
 					fmt.Fprintln(os.Stderr, "hostd:", term.Escape(err.Error()))
 				}
 			}()
-			return runChild(running, args[1:], "HOSTD_DB="+db.Path())
+			// A stopped holder keeps its lock, so no successor need reach the command.
+			return runChild(running, args[1:], "", "HOSTD_DB="+db.Path())
 		}, hostd.OneShot())
 	}
 	return cmd

@@ -40,8 +40,8 @@ func asWrapper(cmd *cobra.Command, err error) error {
 }
 
 // runChild runs a wrapper's command. An exit other than 0 is an exitCode.
-func runChild(ctx context.Context, args []string, env ...string) error {
-	code, err := proc.RunChild(ctx, args, env...)
+func runChild(ctx context.Context, args []string, guardPath string, env ...string) error {
+	code, err := proc.RunChild(ctx, args, guardPath, env...)
 	if code != 0 {
 		return exitCode{code: code}
 	}

@@ -31,9 +31,15 @@ type Role struct {
 	Stopped bool
 }
 
-// Lead offers to run job under a role, as [leader.Roles.Lead] does.
+// Lead offers to run job under a role, as [leader.Roles.Lead] does. A command
+// that an earlier holder of a job has left running is ended first.
 func (m *Member) Lead(ctx context.Context, kind, name string, job func(ctx context.Context, term int64) error) error {
-	return m.roles.Lead(ctx, StoredRole(kind, name), job)
+	return m.roles.Lead(ctx, StoredRole(kind, name), func(held context.Context, term int64) error {
+		if kind == JobRole {
+			m.dir.EndEarlierJobs(held, name, m.Inode(), term)
+		}
+		return job(held, term)
+	})
 }
 
 // Roles lists the roles that are held now, apart from the leadership.

@@ -5,7 +5,6 @@ package proc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -22,10 +21,15 @@ const (
 	lossGrace = time.Second
 )
 
+// ErrSuperseded says that a child was killed at the word of a successor.
+var ErrSuperseded = errors.New("another process has taken over")
+
 // RunChild runs a command on this process's standard streams, with env added, and
 // returns its exit code as a shell would. It ends the command if ctx ends or this
-// process dies. An error means that there is no code: it could not run.
-func RunChild(ctx context.Context, args []string, env ...string) (code int, err error) {
+// process dies. Unless guardPath is "", so does an empty line to the named pipe
+// there, even while this process is stopped. An error means that there is no code:
+// the command could not run, or was superseded.
+func RunChild(ctx context.Context, args []string, guardPath string, env ...string) (code int, err error) {
 	child := exec.Command(args[0], args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr, child.Env = os.Stdin, os.Stdout, os.Stderr, append(os.Environ(), env...)
 	// A process group of its own lets the child's children be ended with it, but
@@ -35,21 +39,25 @@ func RunChild(ctx context.Context, args []string, env ...string) (code int, err 
 	child.SysProcAttr = childAttributes()
 	child.SysProcAttr.Setpgid = !atKeyboard
 
-	guard, stopGuard, err := startGuard()
+	guard, err := startGuard(guardPath)
+	if err != nil && guardPath != "" { // as in a sandbox that allows no named pipes
+		guard, err = startGuard("")
+	}
 	if err != nil {
 		return 0, err
 	}
-	defer stopGuard()
 	runtime.LockOSThread() // Linux signals the child when the thread that started it ends
 	defer runtime.UnlockOSThread()
 	if err := child.Start(); err != nil {
+		guard.dismiss()
 		return 0, err
 	}
 	target := child.Process.Pid
 	if !atKeyboard {
 		target = -target
 	}
-	guard(target)
+	guard.aim(target)
+	stopGuarding := guard.keep(guardPath, target)
 	exited := make(chan error, 1)
 	go func() { exited <- child.Wait() }()
 	select {
@@ -57,6 +65,15 @@ func RunChild(ctx context.Context, args []string, env ...string) (code int, err 
 	case <-ctx.Done():
 		err = endChild(context.Cause(ctx), target, exited)
 	}
+	code, err = exitCode(err)
+	if stopGuarding() && code == killedBy(syscall.SIGKILL) {
+		return 0, ErrSuperseded
+	}
+	return code, err
+}
+
+// exitCode is the code that a shell would make of the error of a Wait.
+func exitCode(err error) (int, error) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 			return killedBy(status.Signal()), nil
@@ -86,19 +103,4 @@ func endChild(cause error, target int, exited <-chan error) error {
 		_ = syscall.Kill(target, syscall.SIGKILL)
 		return <-exited
 	}
-}
-
-// startGuard starts a shell that waits for a pipe from this process to close,
-// and then kills the target that it was given: nothing else outlives a SIGKILL.
-func startGuard() (guard func(target int), stopGuard func(), err error) {
-	shell := exec.Command("/bin/sh", "-c", `read target || exit; read never; kill -s KILL -- "$target"`, "hostd-guard")
-	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	pipe, err := shell.StdinPipe()
-	if err == nil {
-		err = shell.Start()
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("starting the command's guard: %w", err)
-	}
-	return func(target int) { _, _ = fmt.Fprintln(pipe, target) }, func() { _, _ = shell.Process.Kill(), shell.Wait() }, nil
 }
