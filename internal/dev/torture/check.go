@@ -24,7 +24,7 @@ func (s *storm) check() error {
 	s.tally["commits"] += len(w.ids)
 	s.tally["commits of the source's count"] += int(w.count)
 	s.tally["terms of the job"] += len(w.holders)
-	return cmp.Or(checkLocks(s.all), checkLinearizable(s.all, w))
+	return cmp.Or(checkSound(s.observer.Path(), false), checkLocks(s.all), checkLinearizable(s.all, w))
 }
 
 func (w *witness) checkStreams(m *member) error {

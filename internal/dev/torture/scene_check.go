@@ -52,7 +52,7 @@ func (s *scene) checkRefusals(m *member) error {
 // checkHome wants the database to have each acknowledged write that could be saved, and no failed one.
 func (s *scene) checkHome() error {
 	home := s.home(s.places)
-	w, err := openWitness(home)
+	w, err := s.openWitness(home)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *scene) checkHome() error {
 
 // checkSuccessor wants the database at the old path to have the writes made to it, and nothing of the old one's.
 func (s *scene) checkSuccessor() error {
-	w, err := openWitness(s.path)
+	w, err := s.openWitness(s.path)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *scene) checkSuccessor() error {
 	return nil
 }
 
-func openWitness(path string) (*witness, error) {
+func (s *scene) openWitness(path string) (*witness, error) {
 	db, err := hostd.Open(context.Background(), path, hostd.OneShot(), hostd.MustExist())
 	if err != nil {
 		return nil, fmt.Errorf("a fresh opener: %w", err)
@@ -102,7 +102,7 @@ func openWitness(path string) (*witness, error) {
 		return nil, err
 	}
 	w, err := readWitness(db)
-	if err != nil {
+	if err := errors.Join(err, checkSound(db.Path(), s.vacates && path == s.path)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return w, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/dev/torture/orders"
@@ -35,7 +36,7 @@ func readWitness(db *hostd.DB) (*witness, error) {
 		versions: map[int64]int64{}, entries: map[int64]bool{}, jobWrites: map[orders.JobWrite]bool{},
 		registers: map[string]int64{}, holders: map[int64]int{},
 	}
-	for _, read := range []func(*hostd.DB) error{w.readLog, w.readLedger, w.readJobs, checkSound} {
+	for _, read := range []func(*hostd.DB) error{w.readLog, w.readLedger, w.readJobs} {
 		if err := read(db); err != nil {
 			return nil, err
 		}
@@ -165,10 +166,12 @@ func eachRow(db *hostd.DB, query string, visit func(*sql.Rows) error) error {
 	return rows.Err()
 }
 
-func checkSound(db *hostd.DB) error {
-	findings, err := hostd.Diagnose(context.Background(), db.Path())
+// checkSound wants doctor to find nothing but, where that is excused, the WAL of
+// an earlier database that was set aside.
+func checkSound(path string, excuseOldWAL bool) error {
+	findings, err := hostd.Diagnose(context.Background(), path)
 	for _, f := range findings {
-		if !f.OK {
+		if excused := excuseOldWAL && strings.HasPrefix(f.Detail, path+"-wal-of-"); !f.OK && !excused {
 			err = errors.Join(err, fmt.Errorf("%s: %s", f.Check, f.Detail))
 		}
 	}
