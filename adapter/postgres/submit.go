@@ -88,15 +88,26 @@ func (s *session) submit(ctx context.Context, transactions []protocol.Transactio
 	read.Queue("SELECT hostd.lock($1)", s.scope)
 	s.queueHead(&read, &r.head)
 	s.queueReceipts(&read, ids, func(v protocol.Verdict) { r.receipts[v.ID] = v })
-	s.queueRows(&read, wanted, func(row protocol.RowState) { r.rows[row.RowID] = row.Value })
+	s.queueRows(&read, wanted, r.keep)
 
 	var verdicts []protocol.Verdict
 	err := s.withConn(ctx, func(conn *pgx.Conn) error {
 		if err := conn.SendBatch(ctx, &read).Close(); err != nil {
 			return err
 		}
+		var failure error
+		r.reread = func(id protocol.RowID) (value []byte) {
+			var one rowColumns
+			var batch pgx.Batch
+			one.add(protocol.RowState{RowID: id})
+			s.queueRows(&batch, one, func(row protocol.RowState) { value = row.Value })
+			failure = cmp.Or(failure, conn.SendBatch(ctx, &batch).Close())
+			return value
+		}
 		for _, t := range transactions {
-			if verdicts = append(verdicts, r.decide(t)); r.size > submitBytes {
+			if verdicts = append(verdicts, r.decide(t)); failure != nil {
+				return failure
+			} else if r.size > submitBytes {
 				break
 			}
 		}
@@ -108,13 +119,23 @@ func (s *session) submit(ctx context.Context, transactions []protocol.Transactio
 	return verdicts, nil
 }
 
-// submitBytes ends a batch early: small ops on a large document each log all of it.
-const submitBytes = 16 << 20
+const (
+	// submitBytes ends a batch early: small ops on a large document each log all of it.
+	submitBytes = 16 << 20
+	// keptBytes bounds the rows that are read ahead. The rest are read one by one.
+	keptBytes = 128 << 20
+	// maxRewritten bounds the rows that one transaction writes.
+	maxRewritten = 128 << 20
+)
 
 // replay is a batch of transactions applied in memory to the rows they touch.
 type replay struct {
-	head     protocol.Head
-	rows     map[protocol.RowID][]byte
+	head protocol.Head
+	// rows has all that the batch touches, but those that reread must fetch.
+	rows   map[protocol.RowID][]byte
+	kept   int
+	reread func(protocol.RowID) []byte
+
 	receipts map[string]protocol.Verdict
 	tainted  map[protocol.RowID]bool // touched by a rejected transaction
 	refusal  *protocol.Error
@@ -122,6 +143,21 @@ type replay struct {
 	decided []protocol.Verdict // new receipts
 	logged  []protocol.Logged
 	size    int
+}
+
+func (r *replay) keep(row protocol.RowState) {
+	if r.kept += len(row.Value); r.kept > keptBytes {
+		delete(r.rows, row.RowID)
+	} else {
+		r.rows[row.RowID] = row.Value
+	}
+}
+
+func (r *replay) value(id protocol.RowID) []byte {
+	if value, kept := r.rows[id]; kept {
+		return value
+	}
+	return r.reread(id)
 }
 
 func (r *replay) decide(t protocol.Transaction) protocol.Verdict {
@@ -158,21 +194,25 @@ func (r *replay) apply(t protocol.Transaction) error {
 			return protocol.Coded(protocol.Conflict, protocol.CodeDepends, "it builds on a rejected transaction")
 		}
 	}
+	rewritten := 0
 	for i := range t.Writes {
 		w := &t.Writes[i]
 		current, written := next[w.Row()]
-		if !written {
-			current = r.rows[w.Row()]
+		if rewritten -= len(current); !written {
+			current = r.value(w.Row())
 		}
 		value, err := w.Apply(current)
 		if err := cmp.Or(w.Check(current), err); err != nil {
 			return err
 		}
+		if rewritten += len(value); rewritten > maxRewritten {
+			return protocol.Errorf(protocol.Conflict, "the rows that it writes are past the limit of 128 MiB: discard it, and commit it in parts")
+		}
 		next[w.Row()] = value
 	}
 	logged := protocol.Logged{ID: t.ID, Request: t.Request}
 	for id, value := range next {
-		before, after := protocol.RowState{RowID: id, Value: r.rows[id]}, protocol.RowState{RowID: id, Value: value}
+		before, after := protocol.RowState{RowID: id, Value: r.value(id)}, protocol.RowState{RowID: id, Value: value}
 		if !bytes.Equal(before.Value, value) {
 			r.head.Hash ^= before.Hash() ^ after.Hash()
 			r.rows[id] = value
