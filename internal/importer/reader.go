@@ -45,7 +45,7 @@ type Reader struct {
 // from keyField, or if that is empty as [Keys] describes.
 func NewReader(r io.Reader, keyField string) *Reader {
 	in := &input{r: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), line: 1}
-	return &Reader{Keys: newKeys(keyField), input: in, dec: jsontext.NewDecoder(in)}
+	return &Reader{Keys: newKeys(keyField), input: in, dec: jsontext.NewDecoder(in, jsontext.AllowDuplicateNames(true))} // CheckDocument finds those, once it knows the size
 }
 
 // Next returns the next record, or io.EOF after the last. A fault in the input
@@ -85,6 +85,9 @@ func (r *Reader) record() (Record, error) {
 		return Record{}, r.fault(err)
 	}
 	value, err := protocol.CheckDocument(raw)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		err = fmt.Errorf("the key %.80q stands twice in one object", syntax.JSONPointer.LastToken())
+	}
 	if err != nil {
 		return Record{}, r.fault(err)
 	}
@@ -109,8 +112,6 @@ func (r *Reader) fault(err error) error {
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			err = errors.New("the input ends before the JSON is complete")
-		case errors.Is(err, jsontext.ErrDuplicateName):
-			err = fmt.Errorf("the key %.80q stands twice in one object", syntax.JSONPointer.LastToken())
 		case r.input.startsWith("NaN", "Infinity", "-Infinity"):
 			err = fmt.Errorf("JSON has no NaN or Infinity, on line %d: write null or text", r.input.line)
 		case r.input.line > line:

@@ -14,7 +14,15 @@ import (
 // must match exactly, and unknown or repeated ones are invalid. An error of the
 // type Own, from a nested UnmarshalJSON, is passed on with its place.
 func DecodeStrict[Own error, T any](data []byte, target *T) error {
-	err := jsonv2.Unmarshal(data, target, jsonv2.RejectUnknownMembers(true))
+	items, err := countItems(data)
+	if err != nil {
+		return err
+	}
+	options := jsonv2.RejectUnknownMembers(true)
+	if items > 0 {
+		options = jsonv2.JoinOptions(options, withRoomFor(items))
+	}
+	err = jsonv2.Unmarshal(data, target, options)
 	if err == nil {
 		return nil
 	}

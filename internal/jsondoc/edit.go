@@ -10,13 +10,13 @@ package jsondoc
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -34,48 +34,48 @@ func conflictf(format string, args ...any) error { return conflict{fmt.Errorf(fo
 // IsConflict reports whether an edit failed because of the stored document.
 func IsConflict(err error) bool { return errors.As(err, new(conflict)) }
 
-// field is a top-level member of a document; rawName and value are its bytes.
-type field struct {
-	name           string
-	rawName, value []byte
-}
-
-// fields splits a compact document. A nil one has none.
-func fields(doc []byte) ([]field, error) {
+// eachField visits the top-level members of a document, of which a nil one has
+// none. rawName and value are bytes of doc; name is reused.
+func eachField(doc []byte, visit func(name, rawName, value []byte)) error {
 	if doc == nil {
-		return nil, nil
+		return nil
 	}
 	dec := jsontext.NewDecoder(bytes.NewBuffer(doc), jsontext.AllowDuplicateNames(true))
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
-		return nil, conflictf("the stored value is not a JSON object")
+		return conflictf("the stored value is not a JSON object")
 	}
 	next := func() ([]byte, error) {
 		value, err := dec.ReadValue()
 		end := int(dec.InputOffset())
 		return doc[end-len(value) : end], err
 	}
-	var all []field
-	for dec.PeekKind() != '}' {
+	for buf := []byte(nil); dec.PeekKind() != '}'; {
 		rawName, nameErr := next()
 		value, valueErr := next()
-		name, quoteErr := jsontext.AppendUnquote(nil, rawName)
+		name, quoteErr := jsontext.AppendUnquote(buf[:0], rawName)
 		if nameErr != nil || valueErr != nil || quoteErr != nil {
-			return nil, conflictf("the stored value is not valid JSON")
+			return conflictf("the stored value is not valid JSON")
 		}
-		all = append(all, field{string(name), rawName, value})
+		visit(name, rawName, value)
+		buf = name
 	}
-	return all, nil
+	return nil
 }
 
-func join(all []field) (json.RawMessage, error) {
-	doc := []byte{'{'}
-	for i, f := range all {
-		if i > 0 {
-			doc = append(doc, ',')
-		}
-		doc = append(append(append(doc, f.rawName...), ':'), f.value...)
+// object is a document that is being written.
+type object []byte
+
+func newObject(size int) object { return append(make(object, 0, size+2), '{') }
+
+func (o *object) add(rawName, value []byte) {
+	if len(*o) > 1 {
+		*o = append(*o, ',')
 	}
-	doc = append(doc, '}')
+	*o = append(append(append(*o, rawName...), ':'), value...)
+}
+
+func (o *object) end() (json.RawMessage, error) {
+	doc := append([]byte(*o), '}')
 	if len(doc) > MaxDocument {
 		return nil, TooLarge(len(doc))
 	}
@@ -85,52 +85,65 @@ func join(all []field) (json.RawMessage, error) {
 // Patch returns doc, which is nil for a missing row, with the top-level fields
 // of patch replaced or added.
 func Patch(doc, patch []byte) (json.RawMessage, error) {
-	all, err := fields(doc)
-	if err != nil {
+	given := map[string][]byte{}
+	if err := eachField(patch, func(name, _, value []byte) { given[string(name)] = value }); err != nil {
 		return nil, err
 	}
-	given, err := fields(patch)
-	if err != nil {
-		return nil, err
-	}
-	place := make(map[string]int, len(all))
-	for i, f := range all {
-		place[f.name] = i
-	}
-	for _, f := range given {
-		if i, ok := place[f.name]; ok {
-			all[i].value = f.value
-		} else {
-			all = append(all, f)
+	next := newObject(len(doc) + len(patch))
+	if err := eachField(doc, func(name, rawName, value []byte) {
+		if replacement, ok := given[string(name)]; ok {
+			value = replacement
+			delete(given, string(name))
 		}
+		next.add(rawName, value)
+	}); err != nil {
+		return nil, err
 	}
-	return join(all)
+	if len(given) > 0 {
+		_ = eachField(patch, func(name, rawName, value []byte) { // it was read above
+			if _, left := given[string(name)]; left {
+				next.add(rawName, value)
+			}
+		})
+	}
+	return next.end()
 }
 
 // Incr returns doc, which is nil for a missing row, with by added to the
 // top-level field name, and the sum.
 func Incr(doc []byte, name string, by json.Number) (next, sum json.RawMessage, err error) {
-	all, err := fields(doc)
-	if err != nil {
+	var refusal error
+	o, found := newObject(len(doc)+len(name)+len(by)+len(`,"":`)), false
+	err = eachField(doc, func(field, rawName, value []byte) {
+		if !found && string(field) == name {
+			sum, refusal = addTo(name, value, by)
+			value, found = sum, true
+		}
+		o.add(rawName, value)
+	})
+	if !found {
+		sum, refusal = addTo(name, []byte("0"), by)
+		o.add(AppendString(nil, name), sum)
+	}
+	if err = cmp.Or(err, refusal); err != nil {
 		return nil, nil, err
 	}
-	i := slices.IndexFunc(all, func(f field) bool { return f.name == name })
-	if i < 0 {
-		i = len(all)
-		all = append(all, field{name, AppendString(nil, name), []byte("0")})
-	}
-	total, ok := decimal(string(all[i].value))
+	next, err = o.end()
+	return next, sum, err
+}
+
+// addTo returns the sum of by and the value of the field name.
+func addTo(name string, value []byte, by json.Number) (json.RawMessage, error) {
+	total, ok := decimal(string(value))
 	if !ok {
-		return nil, nil, conflictf("field %q holds %.40s, not a number within int64", name, all[i].value)
+		return nil, conflictf("field %q holds %.40s, not a number within int64", name, value)
 	}
 	step, ok := decimal(string(by))
 	if !ok || !withinInt64(total.Add(total, step)) {
-		return nil, nil, conflictf("adding %.40s to field %q goes past int64", by, name)
+		return nil, conflictf("adding %.40s to field %q goes past int64", by, name)
 	}
 	places, _ := total.FloatPrec()
-	all[i].value = []byte(total.FloatString(places))
-	next, err = join(all)
-	return next, all[i].value, err
+	return []byte(total.FloatString(places)), nil
 }
 
 // CheckIncrement validates the number that Incr is to add.
@@ -179,7 +192,6 @@ func Fingerprint(value []byte) string {
 	if value == nil {
 		return "absent"
 	}
-	sorted, _ := jsontext.AppendFormat(nil, value, jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true)) // on an error, the bytes as they are
-	sum := sha256.Sum256(sorted)
+	sum := sha256.Sum256(AppendCanonical(nil, value))
 	return hex.EncodeToString(sum[:16])
 }

@@ -24,15 +24,15 @@ func CheckValue(value []byte) (json.RawMessage, error) {
 	if len(value) > MaxCommit {
 		return nil, documentError(jsondoc.TooLarge(len(value)))
 	}
+	if err := jsondoc.CheckSize(value); err != nil {
+		return nil, documentError(err)
+	}
 	if tooDeep(value) {
 		return nil, Errorf(Invalid, "the document nests deeper than the limit of %d levels", MaxDepth)
 	}
 	compact, err := jsontext.AppendFormat(nil, value, jsontext.PreserveRawStrings(true))
 	if err != nil {
-		return nil, Errorf(Invalid, "invalid JSON: %s", jsondoc.Problem(err))
-	}
-	if len(compact) > MaxDocument {
-		return nil, documentError(jsondoc.TooLarge(len(compact)))
+		return nil, Errorf(Invalid, "invalid JSON: %s%.0w", jsondoc.Problem(err), err)
 	}
 	return compact, nil
 }

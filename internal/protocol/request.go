@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/hostd/hostd/internal/jsondoc"
 )
 
 // Request is a commit on its way to the writer. Times are Unix nanoseconds.
@@ -49,6 +49,9 @@ type Fence struct {
 
 // opOverhead is what an op counts towards MaxCommit besides its text.
 const opOverhead = 64
+
+// MaxOps is the most ops, with their arguments, that fit MaxCommit.
+const MaxOps = MaxCommit / opOverhead
 
 // InOp says which of a commit's ops an error came from, if there are several.
 func InOp(index, count int, err error) error {
@@ -116,8 +119,7 @@ func Hash(ops []Op) []byte {
 	}
 	value := func(tag byte, raw []byte) {
 		if len(raw) > 0 {
-			buf, _ = jsontext.AppendFormat(append(buf, tag), raw, jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true)) // checked before
-			buf = append(buf, 0)
+			buf = append(jsondoc.AppendCanonical(append(buf, tag), raw), 0)
 		}
 	}
 	for i := range ops {

@@ -1,0 +1,17 @@
+package cli
+
+import (
+	"os"
+	"runtime/debug"
+
+	"github.com/hostd/hostd/internal/system"
+)
+
+// init tells the garbage collector of a limit on the process's data. It would let
+// the heap grow to twice what is in use, and a process that meets the limit dies.
+// The rest is left for SQLite, for stacks, and for gaps in the heap.
+func init() {
+	if limit, ok := system.DataLimit(); ok && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit * 2 / 5)
+	}
+}
