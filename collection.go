@@ -165,7 +165,32 @@ type Migration func(ctx context.Context, from int64) ([]Op, error)
 // While the stored version is another, Migrate and each of this member's writes
 // to the collection are ErrSchema; reads go on. A member that never declares a
 // version is not checked.
+//
+// For a collection whose ops may not fit in memory, use [Collection.MigrateEach].
 func (c *Collection[T]) Migrate(ctx context.Context, version int64, migration Migration) (migrated bool, err error) {
+	if migration == nil {
+		return c.MigrateEach(ctx, version, nil)
+	}
+	return c.MigrateEach(ctx, version, func(ctx context.Context, from int64) iter.Seq2[Op, error] {
+		return func(yield func(Op, error) bool) {
+			ops, err := migration(ctx, from)
+			if err != nil {
+				yield(Op{}, err)
+				return
+			}
+			for _, op := range ops {
+				if !yield(op, nil) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// MigrateEach is Migrate for a migration that yields its ops one at a time. Each
+// is applied as it comes and is not kept, so memory does not grow with their
+// number. The migration's reads see none of them, and an error undoes them all.
+func (c *Collection[T]) MigrateEach(ctx context.Context, version int64, migration func(ctx context.Context, from int64) iter.Seq2[Op, error]) (migrated bool, err error) {
 	return schema.Migrate(ctx, c.db.member, c.name, version, migration)
 }
 

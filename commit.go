@@ -45,8 +45,7 @@ func IfVersion(version int64) CommitOption {
 // Validate returns the error that a commit would get for its ops and options
 // alone, without a database.
 func Validate(ops []Op, options ...CommitOption) error {
-	_, err := member.NewRequest(ops, commitOptions(options))
-	return err
+	return member.Validate(ops, commitOptions(options))
 }
 
 // Commit applies ops, over any collections, whole or not at all. When it

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
@@ -52,7 +53,7 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	}
 	if isSingleWrite(r.Ops) {
 		results, err := tx.applyOps(ctx, r.Ops)
-		if isRejection(err) && len(tx.changes) > 0 { // by an observer, and only a rollback can undo the write
+		if isRejection(err) && tx.Changed() { // by an observer, and only a rollback can undo the write
 			return "", protocol.Errorf(protocol.Failed, "%s", err)
 		}
 		return results, err
@@ -60,6 +61,8 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	if err := tx.Do(`SAVEPOINT request`); err != nil {
 		return "", err
 	}
+	tx.overdue = time.Now().Add(max(minRunTime, time.Until(time.Unix(0, r.Deadline))))
+	defer func() { tx.overdue = time.Time{} }()
 	results, rejection := tx.applyOps(ctx, r.Ops)
 	if rejection != nil {
 		if !isRejection(rejection) || !tx.InTransaction() {
@@ -73,6 +76,18 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 		return "", err
 	}
 	return results, rejection
+}
+
+// minRunTime is how long a request may run even if its deadline comes sooner.
+// Giving one up costs its whole batch, so one that is merely late is finished.
+const minRunTime = 5 * time.Second
+
+// checkTime keeps a request of many costly steps from holding the writer lock without end.
+func (tx *Tx) checkTime() error {
+	if !tx.overdue.IsZero() && time.Now().After(tx.overdue) {
+		return protocol.Errorf(protocol.Timeout, "the commit was still running at its deadline, and was undone: split it, or allow it more time")
+	}
+	return nil
 }
 
 // isSingleWrite reports whether ops are one statement, which SQLite undoes by itself if it fails.
@@ -89,6 +104,9 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
 	size := 0
 	for i := range ops {
+		if err := tx.checkTime(); err != nil {
+			return "", err
+		}
 		spec := opSpecs[ops[i].Kind]
 		result, err := tx.applyOp(ctx, spec, &ops[i])
 		if sqlite.CodeOf(err) == sqlite.Constraint {
@@ -101,6 +119,8 @@ func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 		}
 		if size += len(result); size > maxResults && spec.unboundedResult {
 			return "", errLongResults
+		} else if size > protocol.MaxCommit { // a reply must fit one frame
+			return "", protocol.Errorf(protocol.Invalid, "the results of the commit are past the limit of 64 MiB at op %d: split it", i+1)
 		}
 		if result != nil {
 			if results == nil {

@@ -33,9 +33,16 @@ func Capabilities() []string {
 	return append(all, capabilitySchema, capabilityEpoch)
 }
 
+// maxForwarded bounds a request that goes to the leader. A larger one is a batch
+// by itself anyway, and the leader would hold those of all members at once.
+const maxForwarded = 4 << 20
+
 // CommittableBy reports whether a leader with these capabilities understands all
-// of a request from NewRequest. If not, the sender must commit it itself.
+// of a request from NewRequest, and should get it. If not, the sender must commit it itself.
 func CommittableBy(r *protocol.Request, capabilities []string) bool {
+	if r.Size() > maxForwarded {
+		return false
+	}
 	has := func(capability string) bool { return slices.Contains(capabilities, capability) }
 	for i := range r.Ops {
 		op := &r.Ops[i]

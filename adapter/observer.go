@@ -31,7 +31,7 @@ type Observer interface {
 	// it cannot reject a request of one op with a key, which has no savepoint:
 	// there the transaction fails. Refuse those in Op.
 	//
-	// Rows that change by plain SQL are not reported: see [Tx.LogReset].
+	// Rows that change by plain SQL are not reported: see [Tx.DropChanges].
 	Row(collection string, before, after protocol.Row) error
 	// Log is called once the commit is sure to apply, just before the log gets it.
 	// Any error fails the transaction.

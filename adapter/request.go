@@ -12,26 +12,41 @@ import (
 // NewRequest validates a commit. The request shares no memory with ops.
 // An empty id is generated when the request is sent.
 func NewRequest(id string, ops []protocol.Op) (*protocol.Request, error) {
-	if len(ops) == 0 {
-		return nil, protocol.Errorf(protocol.Invalid, "a commit needs at least one op")
-	}
-	r := &protocol.Request{ID: id, Chosen: id != "", Ops: slices.Clone(ops)}
-	if r.Chosen {
-		if err := protocol.CheckText("id", id, protocol.MaxName); err != nil {
-			return nil, err
-		}
-	}
-	size := 0
-	for i := range r.Ops {
-		if err := checkOp(&r.Ops[i]); err != nil {
-			return nil, protocol.InOp(i, len(ops), err)
-		}
-		if size += protocol.OpSize(&r.Ops[i]); size > protocol.MaxCommit {
-			return nil, protocol.Errorf(protocol.Invalid, "the commit is past the limit of 64 MiB at op %d: split it", i+1)
-		}
+	r := &protocol.Request{ID: id, Chosen: id != "", Ops: make([]protocol.Op, min(len(ops), protocol.MaxOps))}
+	if err := checkCommit(id, ops, r.Ops); err != nil {
+		return nil, err
 	}
 	r.Hash = protocol.Hash(r.Ops)
 	return r, nil
+}
+
+// Validate returns the error of NewRequest, without the cost of a request.
+func Validate(id string, ops []protocol.Op) error {
+	return checkCommit(id, ops, make([]protocol.Op, 1))
+}
+
+// checkCommit leaves the checked ops in checked, as far as that has room.
+func checkCommit(id string, ops, checked []protocol.Op) error {
+	if len(ops) == 0 {
+		return protocol.Errorf(protocol.Invalid, "a commit needs at least one op")
+	}
+	if id != "" {
+		if err := protocol.CheckText("id", id, protocol.MaxName); err != nil {
+			return err
+		}
+	}
+	size := 0
+	for i := range ops {
+		op := &checked[min(i, len(checked)-1)]
+		*op = ops[i]
+		if err := checkOp(op); err != nil {
+			return protocol.InOp(i, len(ops), err)
+		}
+		if size += protocol.OpSize(op); size > protocol.MaxCommit {
+			return protocol.Errorf(protocol.Invalid, "the commit is past the limit of 64 MiB at op %d: split it", i+1)
+		}
+	}
+	return nil
 }
 
 // checkOp validates an op and brings it into the form that is stored, without

@@ -74,10 +74,15 @@ func (tx *Tx) prune() error {
 	if first == nil || first.Int(0) == first.Int(1) {
 		return err
 	}
-	if err := tx.keepUnconfirmed(first.Int(0)); err != nil {
+	return tx.startLogAt(first.Int(0))
+}
+
+// startLogAt removes the entries before a version.
+func (tx *Tx) startLogAt(version int64) error {
+	if err := tx.keepUnconfirmed(version); err != nil {
 		return err
 	}
-	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, first.Int(0))
+	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, version)
 }
 
 // keepUnconfirmed copies out of the log, below version keep, the receipts that

@@ -20,7 +20,7 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	if err != nil {
 		return tx.uniqueConflict(collection, key, value, err)
 	}
-	tx.addChange(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
+	tx.changes.add(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
 	return observers.tell(collection, before, protocol.Row{Key: key, Version: tx.NextVersion(), Meta: before.Meta, Value: value})
 }
 
@@ -34,7 +34,7 @@ func (tx *Tx) DeleteRow(collection, key string) error {
 	if n == 0 || err != nil {
 		return err
 	}
-	tx.addChange(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
+	tx.changes.add(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
 	return observers.tell(collection, before, protocol.Row{Key: key})
 }
 
@@ -46,7 +46,7 @@ func (tx *Tx) Truncate(collection string) error {
 	if err := tx.Do(`DELETE FROM hostd_rows WHERE collection = ?`, collection); err != nil {
 		return err
 	}
-	tx.addChange(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
+	tx.changes.add(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
 	clear(tx.collections)
 	return tx.Do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
 }
@@ -71,7 +71,7 @@ func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err 
 		err = tx.Do(`INSERT INTO hostd_meta VALUES(?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value`, collection, name, stored)
 	}
 	if err == nil {
-		tx.addChange(protocol.Change{Collection: collection, Key: key, Name: name, Op: protocol.OpMeta, Value: value})
+		tx.changes.add(protocol.Change{Collection: collection, Key: key, Name: name, Op: protocol.OpMeta, Value: value})
 	}
 	return err
 }

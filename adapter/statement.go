@@ -28,7 +28,24 @@ type userSQL struct {
 	written []string
 }
 
-const maxCachedStatements = 64
+const (
+	maxCachedStatements = 64
+	// maxKeptBytes bounds the text, and the arguments, of a statement that is kept
+	// for its next use: the driver keeps a buffer as large as they were.
+	maxKeptBytes = 256 << 10
+)
+
+func argBytes(args []driver.NamedValue) (size int) {
+	for i := range args {
+		switch value := args[i].Value.(type) {
+		case string:
+			size += len(value)
+		case []byte:
+			size += len(value)
+		}
+	}
+	return size
+}
 
 // ConnectSQL opens a connection for users' statements, with foreign keys on. A
 // confined one refuses all that would outlast a statement. Its error may be Busy.
@@ -58,6 +75,8 @@ type Statement struct {
 	conn *Conn
 	text string
 	stmt sqlite.Stmt
+	// large says that it has had arguments past maxKeptBytes.
+	large bool
 	access
 }
 
@@ -126,7 +145,7 @@ func (s *Statement) Release() {
 	}
 	// Others, such as PRAGMA, do their work while they are compiled.
 	reusable := slices.Contains([]string{"SELECT", "WITH", "VALUES", "INSERT", "REPLACE", "UPDATE", "DELETE"}, s.Verb)
-	if !reusable || s.denied != "" || c.user.cache[s.text] != nil {
+	if !reusable || s.large || len(s.text) > maxKeptBytes || s.denied != "" || c.user.cache[s.text] != nil {
 		_ = s.stmt.Close()
 		return
 	}
@@ -183,6 +202,7 @@ func (s *Statement) Query(ctx context.Context, args []driver.NamedValue) (r Rows
 	if len(args) < s.Inputs() {
 		return r, fmt.Errorf("not enough args to execute query: want %d got %d", s.Inputs(), len(args))
 	}
+	s.large = s.large || argBytes(args) > maxKeptBytes
 	err = s.locked(func() error {
 		rows, err := s.stmt.Query(ctx, args)
 		if err == nil {
@@ -206,9 +226,19 @@ func (r Rows) Close() error {
 }
 
 // Each passes visit the rows that are left, in a slice that it reuses.
-func (r Rows) Each(visit func([]driver.Value) error) error {
+func (r Rows) Each(visit func([]driver.Value) error) error { return r.each(r.Next, visit) }
+
+// EachWithin is Each with values as they are stored. A row with more than limit
+// bytes of text and blobs is [sqlite.ErrLongRow], and is not read.
+func (r Rows) EachWithin(limit int, visit func([]driver.Value) error) error {
+	return r.each(func(row []driver.Value) error {
+		return r.statement.locked(func() error { return r.NextWithin(row, limit) })
+	}, visit)
+}
+
+func (r Rows) each(next, visit func([]driver.Value) error) error {
 	for row := make([]driver.Value, len(r.Columns())); ; {
-		err := r.Next(row)
+		err := next(row)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
@@ -265,7 +295,7 @@ func (tx *Tx) addTablesChange() bool {
 	tables := tx.user.written
 	if tx.user.written = nil; len(tables) > 0 {
 		slices.Sort(tables)
-		tx.addChange(protocol.Change{Op: protocol.OpSQL, Tables: tables})
+		tx.changes.add(protocol.Change{Op: protocol.OpSQL, Tables: tables})
 	}
 	return len(tables) > 0
 }

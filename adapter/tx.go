@@ -2,7 +2,6 @@ package adapter
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
 	"time"
 
@@ -22,10 +21,13 @@ type Tx struct {
 	keepBaseline bool
 
 	// head is the log's end now.
-	head    position
-	entries []protocol.Entry
-	// changes is the JSON list, still open, of the commit under way.
-	changes   []byte
+	head position
+	// entries are those logged so far, and changeBytes the size of their changes.
+	entries     []protocol.Entry
+	changeBytes int
+	changes     changeList
+	// overdue is when the request under way is given up. It is zero outside one.
+	overdue   time.Time
 	observers []Observer
 
 	collections map[string]CollectionInfo
@@ -124,77 +126,6 @@ func (tx *Tx) readBaseline() (err error) {
 	tx.start = position{r.Int(7), r.Int(8)}
 	tx.head = tx.start
 	return nil
-}
-
-// NextVersion is the version that the commit under way will take.
-func (tx *Tx) NextVersion() int64 { return tx.head.version + 1 }
-
-// addChange adds a change to the commit under way.
-func (tx *Tx) addChange(change protocol.Change) {
-	separator := byte(',')
-	if len(tx.changes) == 0 {
-		separator = '['
-	}
-	tx.changes = protocol.AppendChange(append(tx.changes, separator), change)
-}
-
-// Log makes a commit, with no receipt, of the changes so far.
-func (tx *Tx) Log(id string) error { return tx.log(&protocol.Request{ID: id}, "") }
-
-func (tx *Tx) log(r *protocol.Request, results string) error {
-	const rowOverhead = 96
-	changes := "[]"
-	if len(tx.changes) > 0 {
-		changes = string(append(tx.changes, ']'))
-	}
-	entry := protocol.Entry{Version: tx.NextVersion(), ID: r.ID, Changes: changes}
-	if err := tx.observeLog(entry); err != nil {
-		return err
-	}
-	next := position{entry.Version, tx.head.bytes + int64(rowOverhead+len(changes)+len(results))}
-	var sender driver.Value
-	if r.Sender != 0 {
-		sender = r.Sender
-	}
-	if err := tx.Do(`INSERT INTO hostd_log VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		next.version, next.bytes, sender, r.Seq, r.Confirmed, r.ID, r.Hash, orNull(results), changes); err != nil {
-		return err
-	}
-	tx.head, tx.changes = next, tx.changes[:0]
-	tx.entries = append(tx.entries, entry)
-	return nil
-}
-
-// dropCommit forgets a commit that was rejected, and whose writes are undone.
-func (tx *Tx) dropCommit() {
-	tx.changes, tx.collections = tx.changes[:0], nil
-	for _, o := range tx.observers {
-		o.Drop()
-	}
-}
-
-// ChangeBytes is the size of the changes of the commit under way, as the log would store them.
-func (tx *Tx) ChangeBytes() int { return len(tx.changes) }
-
-// ForgetChanges frees the list of changes so far, but leaves the rows as they
-// are. The commit must then end with LogReset.
-func (tx *Tx) ForgetChanges() { tx.changes = tx.changes[:0] }
-
-// LogReset makes a commit whose changes the log does not have, because they were
-// forgotten or made by plain SQL. An empty commit follows it and the log starts
-// there, so every watcher gets a reset. newID names the two.
-func (tx *Tx) LogReset(newID func() string) error {
-	tx.changes = nil
-	for range 2 {
-		if err := tx.Log(newID()); err != nil {
-			return err
-		}
-	}
-	if err := tx.keepUnconfirmed(tx.head.version); err != nil {
-		return err
-	}
-	tx.entries = tx.entries[len(tx.entries)-1:]
-	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, tx.head.version)
 }
 
 // ErrUncertain wraps an error after which the transaction may be durable or not.

@@ -40,7 +40,7 @@ func applySQL(ctx context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 		if len(columns) > 0 {
 			list = []byte(`,"rows":[`)
 		}
-		return rows.Each(func(row []driver.Value) error {
+		return rows.EachWithin(maxResults, func(row []driver.Value) error {
 			if list[len(list)-1] != '[' {
 				list = append(list, ',')
 			}
@@ -50,7 +50,9 @@ func applySQL(ctx context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 			return nil
 		})
 	})
-	if err != nil {
+	if errors.Is(err, sqlite.ErrLongRow) {
+		return nil, errLongResults
+	} else if err != nil {
 		return nil, UserError(err)
 	}
 	tx.addTablesChange()
@@ -89,6 +91,8 @@ func UserError(err error) error {
 	switch sqlite.CodeOf(err) {
 	case sqlite.Generic, sqlite.Auth, sqlite.Range, sqlite.Mismatch, sqlite.TooBig:
 		return protocol.Errorf(protocol.Invalid, "SQL: %s", err)
+	case sqlite.NoMem:
+		return protocol.Errorf(protocol.Failed, "the statement needs more memory than the process that ran it may have: work on smaller values, or fewer at a time")
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return protocol.Errorf(protocol.Timeout, "the statement was still running at its deadline")

@@ -14,16 +14,17 @@ import (
 func Observe(tx *adapter.Tx) adapter.Observer { return &capture{tx: tx} }
 
 // capture gathers what the commit under way does to synced collections. It
-// writes nothing until the commit is sure to apply, and refuses an op with a
-// key before that op has written.
+// writes nothing until the commit is sure to apply, but see keepBefore, and
+// refuses an op with a key before that op has written.
 type capture struct {
 	tx *adapter.Tx
 
 	scope  string
 	local  *protocol.Op // one that is outside any scope
 	writes []protocol.Write
-	// before has each row as the commit found it.
+	// before has each row as the commit found it, and held is their size.
 	before map[protocol.RowID][]byte
+	held   int
 
 	size, room int64
 	deleting   bool // the op under way deletes synced rows that it does not name
@@ -134,11 +135,24 @@ func (c *capture) add(w protocol.Write, before []byte) error {
 	if err := checkSyncable("key", w.Key); err != nil {
 		return err
 	}
-	if _, seen := c.before[w.Row()]; !seen {
-		c.before[w.Row()] = before
-	}
 	c.writes = append(c.writes, w)
-	return nil
+	return c.keepBefore(w.Row(), before)
+}
+
+const keepConfirmedSQL = `INSERT OR IGNORE INTO hostd_confirmed VALUES(?4, ?1, ?2, NULL, CAST(?5 AS TEXT))`
+
+// keepBefore notes a row as the commit found it. Past maxHeld it stores the value
+// at once. That is never so for the first row, and a commit of several can be undone.
+func (c *capture) keepBefore(row protocol.RowID, value []byte) error {
+	if _, seen := c.before[row]; seen {
+		return nil
+	}
+	if c.held <= maxHeld {
+		c.before[row], c.held = value, c.held+len(value)
+		return nil
+	}
+	c.before[row] = nil
+	return c.tx.Do(keepConfirmedSQL, row.Collection, row.Key, nil, c.scope, blobOrNull(value))
 }
 
 // Log implements adapter.Observer. It puts what was captured in the outbox.
@@ -159,8 +173,7 @@ func (c *capture) Log(commit protocol.Entry) error {
 			}
 		}
 		if err := doAll(c.tx, []driver.Value{row.Collection, row.Key, seq, c.scope, blobOrNull(before)},
-			`INSERT INTO hostd_outbox_rows VALUES(?1, ?2, ?3)`,
-			`INSERT OR IGNORE INTO hostd_confirmed VALUES(?4, ?1, ?2, NULL, CAST(?5 AS TEXT))`); err != nil {
+			`INSERT INTO hostd_outbox_rows VALUES(?1, ?2, ?3)`, keepConfirmedSQL); err != nil {
 			return err
 		}
 	}

@@ -31,19 +31,25 @@ type rebase struct {
 	collisions []protocol.RowState
 	// pending keeps the items that touch many rows, decoded.
 	pending map[int64]map[protocol.RowID][]protocol.Write
-	// Past maxChanges bytes the commit is not logged, and watchers get a reset.
-	maxChanges int
-	reset      bool
+	// held is the size of the confirmed values that were read into touched.
+	held int
 }
+
+// maxHeld bounds the stored values that one commit keeps in memory, to use them again.
+const maxHeld = 1 << 20
 
 type touchedRow struct {
 	confirmed []byte
+	// unread says that the confirmed value is the stored one, and was not kept.
+	unread bool
 	// predicted says that the upstream only did what the visible row shows already.
 	predicted bool
 }
 
+// rebase starts a commit. Past maxChanges bytes of changes, watchers get a reset.
 func (s *ScopeTx) rebase(maxChanges int) *rebase {
-	return &rebase{ScopeTx: s, maxChanges: maxChanges,
+	s.tx.LimitChanges(maxChanges)
+	return &rebase{ScopeTx: s,
 		touched: map[protocol.RowID]*touchedRow{}, pending: map[int64]map[protocol.RowID][]protocol.Write{}}
 }
 
@@ -52,24 +58,30 @@ func (s *ScopeTx) bound(collection string) bool {
 	return found
 }
 
-func (b *rebase) touch(id protocol.RowID) (*touchedRow, error) {
-	if row := b.touched[id]; row != nil {
-		return row, nil
+// touch has finish show a row, and returns its confirmed value.
+func (b *rebase) touch(id protocol.RowID) (row *touchedRow, confirmed []byte, err error) {
+	if row = b.touched[id]; row != nil && !row.unread {
+		return row, row.confirmed, nil
 	}
 	r, err := b.tx.QueryRow(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
 		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, b.name, id.Collection, id.Key, b.bound(id.Collection))
-	row := &touchedRow{predicted: r == nil || r[1] == nil}
 	if r != nil {
-		row.confirmed = r.Bytes(0)
+		confirmed = r.Bytes(0)
 	}
-	b.touched[id] = row
-	return row, err
+	if row == nil {
+		b.held += len(confirmed)
+		row = &touchedRow{predicted: r == nil || r[1] == nil, unread: b.held > maxHeld}
+		if b.touched[id] = row; !row.unread {
+			row.confirmed = confirmed
+		}
+	}
+	return row, confirmed, err
 }
 
 // drop removes an item that leaves the confirmed rows as they are.
 func (b *rebase) drop(e *item) error {
 	for i := range e.Ops {
-		row, err := b.touch(e.Ops[i].Row())
+		row, _, err := b.touch(e.Ops[i].Row())
 		if err != nil {
 			return err
 		}
@@ -129,31 +141,29 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	expected := map[protocol.RowID][]byte{}
+	var writes map[protocol.RowID][]protocol.Write
 	if own != nil {
-		for id, writes := range own.byRow() {
-			row, err := b.touch(id)
-			if err != nil {
-				return 0, err
-			}
-			expected[id] = overlay(row.confirmed, writes)
-		}
+		writes = own.byRow()
 		if err := b.remove(own); err != nil {
 			return 0, err
 		}
 	}
 	for _, next := range logged.Rows {
-		row, err := b.touch(next.RowID)
+		row, confirmed, err := b.touch(next.RowID)
 		if err != nil {
 			return 0, err
 		}
-		delta ^= protocol.RowState{RowID: next.RowID, Value: row.confirmed}.Hash() ^ next.Hash()
-		_, ours := expected[next.RowID]
-		row.confirmed, row.predicted = next.Value, row.predicted && ours
+		delta ^= protocol.RowState{RowID: next.RowID, Value: confirmed}.Hash() ^ next.Hash()
+		ours := writes[next.RowID]
+		delete(writes, next.RowID)
+		*row = touchedRow{confirmed: next.Value, predicted: row.predicted && ours != nil && bytes.Equal(next.Value, overlay(confirmed, ours))}
 	}
-	for id, value := range expected {
-		row := b.touched[id]
-		row.predicted = row.predicted && bytes.Equal(row.confirmed, value)
+	for id, ours := range writes { // those that changed nothing upstream
+		row, confirmed, err := b.touch(id)
+		if err != nil {
+			return 0, err
+		}
+		row.predicted = row.predicted && bytes.Equal(confirmed, overlay(confirmed, ours))
 	}
 	return delta, nil
 }
@@ -229,10 +239,6 @@ func (b *rebase) setVisible(id protocol.RowID, value []byte) error {
 	case !bytes.Equal(value, visible.Value):
 		err = b.tx.PutRow(id.Collection, id.Key, value)
 	}
-	if b.tx.ChangeBytes() > b.maxChanges {
-		b.reset = true
-		b.tx.ForgetChanges()
-	}
 	return err
 }
 
@@ -260,8 +266,12 @@ func (b *rebase) confirm(row protocol.RowState, apart bool, aside string) error 
 }
 
 func (b *rebase) showTouched(id protocol.RowID) error {
-	row := protocol.RowState{RowID: id, Value: b.touched[id].confirmed}
-	if !b.touched[id].predicted {
+	touched, confirmed, err := b.touch(id)
+	if err != nil {
+		return err
+	}
+	row := protocol.RowState{RowID: id, Value: confirmed}
+	if !touched.predicted {
 		return b.show(row)
 	}
 	// Draining many writes to one row must not replay the rest after each page.
@@ -287,13 +297,8 @@ func (b *rebase) finish() error {
 			return err
 		}
 	}
-	switch {
-	case b.reset:
-		return b.tx.LogReset(rebaseID)
-	case b.tx.ChangeBytes() > 0:
-		return b.tx.Log(rebaseID())
+	if !b.tx.Changed() {
+		return nil
 	}
-	return nil
+	return b.tx.Log("sync-" + strings.ToLower(rand.Text()))
 }
-
-func rebaseID() string { return "sync-" + strings.ToLower(rand.Text()) }

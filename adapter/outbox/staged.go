@@ -119,7 +119,7 @@ func (b *rebase) swapCollection(collection string) error {
 	// Once watchers are to get a reset anyway, SQLite can copy the plain new rows by itself.
 	copied := false
 	copyPlain := func() error {
-		if !b.reset || copied {
+		if !b.tx.ChangesDropped() || copied {
 			return nil
 		}
 		copied = true
@@ -134,7 +134,7 @@ func (b *rebase) swapCollection(collection string) error {
 		return err
 	}
 	if fresh.Int(1) > maxSwapChanges {
-		b.reset = true
+		b.tx.DropChanges()
 		if err := copyPlain(); err != nil {
 			return err
 		}

@@ -15,38 +15,46 @@ type CommitOptions struct {
 	IfVersion, IfSchema *int64
 }
 
-// NewRequest checks ops and options, and makes them a request of no member in particular.
-func NewRequest(ops []protocol.Op, options CommitOptions) (*protocol.Request, error) {
-	if options.IfVersion != nil {
-		if len(ops) != 1 {
-			return nil, protocol.Errorf(protocol.Invalid, "the IfVersion option is for a commit of one op: set each op's own IfVersion")
-		}
-		ops = []protocol.Op{ops[0]}
-		ops[0].IfVersion = options.IfVersion
+// guard returns ops with the option IfVersion in its place.
+func (o CommitOptions) guard(ops []protocol.Op) ([]protocol.Op, error) {
+	if o.IfVersion == nil {
+		return ops, nil
 	}
-	request, err := adapter.NewRequest(options.ID, ops)
-	if err == nil && options.IfSchema != nil {
-		for i := range ops {
-			request.RequireSchema(ops[i].Collection, *options.IfSchema)
-		}
+	if len(ops) != 1 {
+		return nil, protocol.Errorf(protocol.Invalid, "the IfVersion option is for a commit of one op: set each op's own IfVersion")
 	}
-	return request, err
+	ops = []protocol.Op{ops[0]}
+	ops[0].IfVersion = o.IfVersion
+	return ops, nil
+}
+
+// Validate returns the error that ops and options would get as a request of any member.
+func Validate(ops []protocol.Op, options CommitOptions) error {
+	ops, err := options.guard(ops)
+	if err != nil {
+		return err
+	}
+	return adapter.Validate(options.ID, ops)
 }
 
 // Request is the one place where ops become a request of this member. It adds
 // the fences of ctx, and the schema versions that the member has declared.
 func (m *Member) Request(ctx context.Context, ops []protocol.Op, options CommitOptions) (*protocol.Request, error) {
-	request, err := NewRequest(ops, options)
+	ops, err := options.guard(ops)
+	if err != nil {
+		return nil, err
+	}
+	request, err := adapter.NewRequest(options.ID, ops)
 	if err != nil {
 		return nil, err
 	}
 	request.Fences = m.Fences(ctx)
-	if options.IfSchema == nil {
-		for i := range request.Ops {
-			collection := request.Ops[i].Collection
-			if version, declared := m.schemas.Load(collection); declared {
-				request.RequireSchema(collection, version.(int64))
-			}
+	for i := range request.Ops {
+		collection := request.Ops[i].Collection
+		if options.IfSchema != nil {
+			request.RequireSchema(collection, *options.IfSchema)
+		} else if version, declared := m.schemas.Load(collection); declared {
+			request.RequireSchema(collection, version.(int64))
 		}
 	}
 	return request, nil

@@ -1,17 +1,22 @@
 package protocol
 
-import "github.com/hostd/hostd/internal/wire"
+import (
+	"cmp"
+
+	"github.com/hostd/hostd/internal/wire"
+)
 
 // MaxAnnounced bounds the EntriesSize of an announcement. Watchers read any
 // other entries from the log.
 const MaxAnnounced = 512 << 10
 
 // EntriesSize is about how many bytes entries take, in memory or on the bus.
+// One that came without its changes counts as too large to announce.
 func EntriesSize(entries []Entry) int {
 	const overhead = 64
 	size := 0
 	for i := range entries {
-		size += overhead + len(entries[i].Changes)
+		size += overhead + cmp.Or(len(entries[i].Changes), MaxAnnounced)
 	}
 	return size
 }

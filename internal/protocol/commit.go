@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 
@@ -60,14 +61,23 @@ func AppendChange(dst []byte, c Change) []byte {
 type Entry struct {
 	Version int64  `msgpack:"version"`
 	ID      string `msgpack:"id"`
-	// Changes is a JSON list of Change.
+	// Changes is a JSON list of Change. A writer leaves it empty in an entry that
+	// watchers must look for in the log.
 	Changes string `msgpack:"changes"`
 }
 
 // Commit decodes the entry.
 func (e Entry) Commit() (Commit, error) {
+	const shortestChange = len(`{"collection":"c","key":"k","op":"delete"},`)
 	commit := Commit{Version: e.Version, ID: e.ID}
-	if err := jsonv2.Unmarshal([]byte(e.Changes), &commit.Changes); err != nil {
+	var err error
+	if len(e.Changes) <= MaxAnnounced {
+		err = jsonv2.Unmarshal([]byte(e.Changes), &commit.Changes)
+	} else { // without a copy of the text, or of the list as it grows
+		commit.Changes = make([]Change, 0, min(strings.Count(e.Changes, `{"collection":`)+1, len(e.Changes)/shortestChange))
+		err = jsonv2.UnmarshalRead(strings.NewReader(e.Changes), &commit.Changes)
+	}
+	if err != nil {
 		return Commit{}, Errorf(Failed, "the log's entry for version %d is damaged: %w", e.Version, err)
 	}
 	return commit, nil

@@ -58,6 +58,7 @@ const (
 	opLt       = "lt"
 	opLte      = "lte"
 	opLike     = "like"
+	opConcat   = "concat"
 	opCoalesce = "coalesce"
 	opIsNull   = "isNull"
 	opMissing  = "isUndefined"

@@ -48,7 +48,7 @@ var functions = map[string]function{
 	"lower":    casing(strings.ToLower),
 	"upper":    casing(strings.ToUpper),
 	"length":   unary(length),
-	"concat":   {1, maxArgs, concat},
+	opConcat:   {1, maxArgs, concat},
 	opCoalesce: {1, maxArgs, coalesce},
 
 	"add":      arithmetic((*big.Int).Add, func(a, b float64) float64 { return a + b }),

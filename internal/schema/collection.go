@@ -8,6 +8,7 @@ package schema
 import (
 	"context"
 	"crypto/rand"
+	"iter"
 	"strings"
 
 	"github.com/hostd/hostd/adapter"
@@ -15,8 +16,12 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// Migration returns the ops that bring a collection up from a version.
-type Migration = func(ctx context.Context, from int64) ([]protocol.Op, error)
+// Migration streams the ops that bring a collection up from a version.
+type Migration = func(ctx context.Context, from int64) iter.Seq2[protocol.Op, error]
+
+// maxChanges bounds the changes that a migration keeps for the log. Past it,
+// watchers get a reset: reading the collection afresh costs them no more.
+const maxChanges = 32 << 20
 
 // Stored returns a collection's schema version, or 0 if it has none.
 func Stored(ctx context.Context, m *member.Member, collection string) (int64, error) {
@@ -55,38 +60,54 @@ func Migrate(ctx context.Context, m *member.Member, collection string, version i
 	return err == nil && stored < version, err
 }
 
-// apply makes each op a request of its own, so that together they may exceed
-// the size of one, and logs them as one commit.
+// apply logs all that the migration does as one commit.
 func apply(ctx context.Context, m *member.Member, tx *adapter.Tx, collection string, from, to int64, migration Migration) error {
-	var ops []protocol.Op
 	hasRows, err := tx.HasRows(collection)
-	switch {
-	case err != nil:
-	case migration != nil:
-		ops, err = migration(ctx, from)
-	case hasRows && to > 1:
+	if err == nil && migration == nil && hasRows && to > 1 {
 		err = protocol.Coded(protocol.Conflict, protocol.CodeSchema, "%q has rows at schema version %d, and no migration to version %d was given", collection, from, to)
 	}
 	if err == nil {
 		err = tx.SetSchema(collection, to)
 	}
+	if err == nil && migration != nil {
+		tx.LimitChanges(maxChanges)
+		err = applyEach(ctx, m, tx, migration(ctx, from))
+	}
 	if err != nil {
 		return err
 	}
-	for i := range ops {
-		request, err := m.Request(ctx, ops[i:i+1], member.CommitOptions{})
-		switch {
-		case err != nil:
-		case request.HasSQL():
-			err = protocol.Errorf(protocol.Invalid, "a migration cannot hold sql")
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		default:
-			err = tx.ApplyPart(request)
-		}
-		if err != nil {
-			return protocol.InOp(i, len(ops), err)
-		}
-	}
 	return tx.Log("migration-" + strings.ToLower(rand.Text()))
+}
+
+// applyEach makes each op a request of its own, so that together they may exceed the size of one.
+func applyEach(ctx context.Context, m *member.Member, tx *adapter.Tx, ops iter.Seq2[protocol.Op, error]) error {
+	var failure error
+	count := 0
+	for op, err := range ops {
+		if err != nil {
+			return err
+		}
+		if failure != nil { // only now is it known that the error must say which op it came from
+			return protocol.InOp(count-1, count+1, failure)
+		}
+		count++
+		failure = applyOp(ctx, m, tx, op)
+	}
+	if failure != nil {
+		return protocol.InOp(count-1, count, failure)
+	}
+	return nil
+}
+
+func applyOp(ctx context.Context, m *member.Member, tx *adapter.Tx, op protocol.Op) error {
+	request, err := m.Request(ctx, []protocol.Op{op}, member.CommitOptions{})
+	switch {
+	case err != nil:
+		return err
+	case request.HasSQL():
+		return protocol.Errorf(protocol.Invalid, "a migration cannot hold sql")
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	return tx.ApplyPart(request)
 }

@@ -11,6 +11,7 @@ const (
 	None       Code = 0
 	Generic    Code = 1 // SQLITE_ERROR: mostly SQL that does not compile
 	Busy       Code = 5
+	NoMem      Code = 7
 	ReadOnly   Code = 8
 	Corrupt    Code = 11
 	Full       Code = 13

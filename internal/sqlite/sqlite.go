@@ -7,8 +7,8 @@
 //
 // # Adding a driver
 //
-// All that rests on how a driver works inside is in one file, such as mattn.go.
-// It implements [Conn], [Stmt] and [Rows], and declares [Hook], [Version],
+// All that rests on how a driver works inside is in files named for it, such as mattn.go.
+// They implement [Conn], [Stmt] and [Rows], and declare [Hook], [Version],
 // [SQLDriver], [OpenReadOnly], open and details. It must pass package sqlitetest.
 //
 // # Errors
@@ -124,7 +124,13 @@ type Rows interface {
 	// declared as a date gives a time.Time, and one declared boolean a bool. Call it
 	// before Next. It may also last for later runs of the same statement.
 	IgnoreDeclaredTypes()
+	// NextWithin is Next with values as SQLite stores them. It copies at most limit
+	// bytes of text and blobs, and returns ErrLongRow for a row that has more.
+	NextWithin(dest []driver.Value, limit int) error
 }
+
+// ErrLongRow is the error of [Rows.NextWithin].
+var ErrLongRow = errors.New("the row is too long")
 
 // Function is a SQL function whose first argument is text. The others, and its
 // result, are SQLite's values: int64, float64, string, []byte, or for NULL nil
