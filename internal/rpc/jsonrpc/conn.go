@@ -35,7 +35,9 @@ func NewConn(out io.Writer, onBroken func(error)) *Conn {
 // Serve reads in to its end, and calls handle with one request after another.
 // It returns the error of a failed read, and does not wait for the answers.
 func (c *Conn) Serve(in io.Reader, handle func(*Request)) error {
-	return eachLine(in, func(line []byte) {
+	paced := &pacedInput{in: in, calls: c.calls}
+	return eachLine(paced, func(line []byte) {
+		paced.sinceLine = 0
 		weight := weigh(line)
 		c.calls.enter(context.Background(), weight)
 		c.unanswered.Add(1)

@@ -3,6 +3,8 @@ package jsonrpc
 import (
 	"bytes"
 	"context"
+	"io"
+	"runtime"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -16,7 +18,8 @@ const (
 	MaxOpenCalls = 4096
 	MaxWaits     = 16384
 	// maxWeight bounds the weights of either. The longest line leaves room for others beside it.
-	maxWeight = MaxLine + 16<<20
+	maxWeight = MaxLine + longLine
+	longLine  = 16 << 20
 )
 
 // weigh is about how many bytes a request takes while it is open. An item of a
@@ -49,6 +52,26 @@ func (r room) enter(ctx context.Context, weight int64) bool {
 func (r room) leave(weight int64) {
 	r.weight.Release(weight)
 	r.places.Release(1)
+}
+
+// pacedInput stops in a long line until there is room for the longest, and then
+// collects the garbage of the last. Each takes several times its size on its way
+// to the file, so two together could take a gigabyte.
+type pacedInput struct {
+	in        io.Reader
+	calls     room
+	sinceLine int // bytes read since the last request
+}
+
+func (p *pacedInput) Read(buf []byte) (int, error) {
+	n, err := p.in.Read(buf)
+	if p.sinceLine < longLine && p.sinceLine+n >= longLine {
+		p.calls.enter(context.Background(), MaxLine)
+		p.calls.leave(MaxLine)
+		runtime.GC()
+	}
+	p.sinceLine += n
+	return n, err
 }
 
 // SetAside is for a request whose answer may depend on later ones, which it must
