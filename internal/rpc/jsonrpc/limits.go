@@ -79,6 +79,9 @@ func (p *pacedInput) Read(buf []byte) (int, error) {
 // limit and none ends for a second, SetAside reports false, and the request must
 // be failed. Only the handler that [Conn.Serve] calls may call it.
 func (r *Request) SetAside() bool {
+	if len(r.Params) >= longLine {
+		return true // it stays in the way of other long lines, as two could take a gigabyte
+	}
 	c, patience := r.conn, time.Second
 	if c.waitsStuck {
 		patience = 0
