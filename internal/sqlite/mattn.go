@@ -39,12 +39,6 @@ func fileURL(path, settings string) string {
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String()
 }
 
-var modeSettings = [...]string{
-	QueryOnly: "mode=rw&_query_only=1",
-	ReadWrite: "mode=rw&_sync=FULL",
-	Create:    "mode=rwc&_sync=FULL",
-}
-
 func open(path string, options Options) (Conn, error) {
 	settings := fmt.Sprintf("%s&_busy_timeout=%d&_stmt_cache_size=%d&_mutex=no",
 		modeSettings[options.Mode], options.BusyTimeout.Milliseconds(), options.CachedStatements)

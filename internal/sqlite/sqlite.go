@@ -7,9 +7,9 @@
 //
 // # Adding a driver
 //
-// All that rests on how a driver works inside is in files named for it, such as mattn.go.
-// They implement [Conn], [Stmt] and [Rows], and declare [Hook], [Version],
-// [SQLDriver], [OpenReadOnly], open and details. It must pass package sqlitetest.
+// All that rests on how a driver works inside is in files named for it, such as
+// mattn.go. They implement [Conn], [Stmt] and [Rows], and declare [Hook], [Version],
+// [SQLDriver], [OpenReadOnly], open and details. The driver must pass package sqlitetest.
 //
 // # Errors
 //
@@ -52,6 +52,20 @@ const (
 	ReadWrite
 	// Create is ReadWrite, but makes the file if it is missing.
 	Create
+	// Exclusive is ReadWrite, but keeps all others out until it is closed. On a file
+	// in WAL mode it is Busy while anyone has that open, by whichever path. It uses no -shm.
+	Exclusive
+	// NoCheckpoint reads, and changes neither the file nor its WAL, not even as
+	// it closes. It makes the -wal and the -shm if they are missing.
+	NoCheckpoint
+	// Guest is NoCheckpoint, but never makes or writes the -shm.
+	Guest
+	// WithoutWAL reads the main file alone. It takes no lock and makes no file,
+	// so what it reads while another connection writes may be torn.
+	WithoutWAL
+	// WithoutShm is WithoutWAL, but reads the WAL too, which must exist. Closing it
+	// drops the locks that other connections of this process have on the file.
+	WithoutShm
 )
 
 // Options set up a connection.
@@ -91,6 +105,9 @@ type Conn interface {
 	// BackupTo starts a copy of the main database over that of another connection.
 	BackupTo(Conn) (Backup, error)
 
+	// SkipClosingCheckpoint has Close leave the file, its -wal and its -shm as
+	// they are, even if this is the last connection to them.
+	SkipClosingCheckpoint() error
 	// Close rolls back what is open. Close statements and rows first.
 	Close() error
 }

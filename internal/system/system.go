@@ -56,17 +56,3 @@ func ChownLikeParent(path string) error {
 	}
 	return nil
 }
-
-// Mount describes the filesystem under a path.
-type Mount struct{ Point, Type string }
-
-// Unsafe reports whether WAL's shared memory or flock may not hold between
-// all who can reach the filesystem.
-func (m Mount) Unsafe() bool {
-	switch m.Type {
-	case "nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "9p", "virtiofs", "fuse.virtiofs",
-		"fuse.sshfs", "fuse.grpcfuse", "fuse.glusterfs", "fakeowner", "vboxsf", "afs", "ceph", "lustre":
-		return true
-	}
-	return false
-}

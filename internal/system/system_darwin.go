@@ -53,12 +53,3 @@ func Holders(path string) []Process {
 
 // ByteHolders finds nobody: macOS tells only those who open the file.
 func ByteHolders(string, int64) []Process { return nil }
-
-// MountOf finds the mount that holds an absolute, resolved path.
-func MountOf(path string) Mount {
-	var st unix.Statfs_t
-	if unix.Statfs(path, &st) != nil {
-		return Mount{}
-	}
-	return Mount{unix.ByteSliceToString(st.Mntonname[:]), unix.ByteSliceToString(st.Fstypename[:])}
-}

@@ -21,6 +21,8 @@ import (
 func Run(t *testing.T, d sqlite.Driver) {
 	for name, test := range map[string]func(*rig){
 		"modes limit a connection":                   modes,
+		"an exclusive connection wants to be alone":  exclusive,
+		"some modes leave the files as they are":     untouched,
 		"each way to run binds values alike":         values,
 		"a statement describes itself and runs anew": statements,
 		"errors have SQLite's codes":                 codes,

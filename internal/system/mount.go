@@ -1,0 +1,37 @@
+package system
+
+import (
+	"slices"
+	"strings"
+)
+
+// Mount describes the filesystem under a path.
+type Mount struct{ Point, Type string }
+
+var networkTypes = []string{
+	"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "9p", "virtiofs", "fuse.virtiofs",
+	"fuse.sshfs", "fuse.grpcfuse", "fuse.glusterfs", "fakeowner", "vboxsf", "afs", "ceph", "lustre",
+}
+
+// Unsafe reports whether WAL's shared memory or flock may not hold between
+// all who can reach the filesystem.
+func (m Mount) Unsafe() bool { return slices.Contains(networkTypes, m.Type) }
+
+// remoteTypes are the beginnings of types, less "fuse.". FUSE as such says
+// nothing: local disks use it too, for NTFS, encryption and overlays.
+var remoteTypes = []string{
+	// Cloud drives and object stores.
+	"rclone", "s3fs", "s3ql", "s3backer", "mountpoint-s3", "goofys", "geesefs", "gcsfuse", "blobfuse", "ossfs", "cosfs", "juicefs",
+	"google-drive", "gdfs", "onedrive", "dbxfs", "pcloud", "kbfs", "seadrive", "megafuse", "plexdrive",
+	// Other machines' files.
+	"gvfs", "kio-fuse", "davfs", "curlftpfs", "smbnetfs", "fusesmb", "ceph-fuse", "seaweedfs", "mfs", "moosefs", "beegfs", "gpfs",
+	// A virtual machine's share of its host's.
+	"vmhgfs", "prl_fs", "drvfs", "vboxfs", "osxfs",
+}
+
+// Remote reports whether the filesystem is a cloud drive or a share that
+// [Mount.Unsafe] does not list. The risks are the same.
+func (m Mount) Remote() bool {
+	kind := strings.TrimPrefix(strings.ToLower(m.Type), "fuse.")
+	return slices.ContainsFunc(remoteTypes, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
+}
