@@ -95,10 +95,24 @@ func (d *Dir) Ensure() error {
 	if err != nil {
 		return err
 	}
+	d.ignoreInGit()
 	if err := os.Mkdir(d.LocksPath(), 0o700); !errors.Is(err, os.ErrExist) {
 		return errors.Join(err, system.ChownLikeParent(d.LocksPath()))
 	}
 	return nil
+}
+
+// ignoreInGit keeps the whole directory out of git, and of the tools that follow its rules.
+func (d *Dir) ignoreInGit() {
+	path := filepath.Join(d.Path, ".gitignore")
+	if system.StateOf(path).Size > 0 {
+		return
+	}
+	if file, err := system.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644); err == nil { // the locks work without it
+		_, _ = file.WriteString("*\n")
+		_ = file.Close()
+		_ = system.ChownLikeParent(path)
+	}
 }
 
 // OpenFile opens or creates a file in the directory for its owner.
