@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -13,9 +14,23 @@ import (
 // yet, and returns its version. The copy appears whole or not at all, with the
 // original's permissions and an identity of its own.
 func (f *File) Backup(ctx context.Context, path string) (version int64, err error) {
+	return f.backup(ctx, path, func(target *File) error {
+		from, err := f.connect(readOptions)
+		if err != nil {
+			return err
+		}
+		defer from.Close()
+		return from.copyTo(ctx, target)
+	})
+}
+
+func (f *File) backup(ctx context.Context, path string, copyTo func(target *File) error) (version int64, err error) {
 	exists := protocol.Errorf(protocol.Conflict, "%s exists, and a backup never overwrites: remove it, or choose another name", path)
 	if _, err := os.Lstat(path); err == nil {
 		return 0, exists
+	}
+	if files := dbfiles.Look(path); files.WAL.Size > 0 {
+		return 0, protocol.Errorf(protocol.Conflict, "%s is left from another database, and SQLite would mix it into the backup: remove it, or choose another name", files.WALPath())
 	}
 	original, err := os.Stat(f.path)
 	if err != nil {
@@ -29,7 +44,7 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 		return 0, err
 	}
 	defer os.Remove(partial.path)
-	if err := f.WhileBusy(ctx, func() error { return f.copyTo(ctx, partial) }); err != nil {
+	if err := f.WhileBusy(ctx, func() error { return copyTo(partial) }); err != nil {
 		return 0, err
 	}
 	if version, err = partial.makeStandalone(ctx); err != nil {
@@ -50,25 +65,20 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 
 // copyTo copies page by page, which blocks no writer. VACUUM INTO
 // would need the application's SQL functions, and could renumber rowids.
-func (f *File) copyTo(ctx context.Context, target *File) error {
-	from, err := f.connect(readOptions)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
+func (c *Conn) copyTo(ctx context.Context, target *File) error {
 	to, err := target.connect(createOptions)
 	if err != nil {
 		return err
 	}
 	defer to.Close()
 	// With a read transaction open, the copy does not start again after each write.
-	return from.Snapshot(func(*Conn, int64) error {
-		from.mu.Lock()
-		defer from.mu.Unlock()
-		if from.db == nil {
+	return c.Snapshot(func(*Conn, int64) error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.db == nil {
 			return protocol.Closed()
 		}
-		backup, err := from.db.BackupTo(to.db)
+		backup, err := c.db.BackupTo(to.db)
 		if err != nil {
 			return err
 		}

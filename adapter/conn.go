@@ -8,7 +8,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/sqlite"
 )
 
@@ -19,6 +19,8 @@ type Conn struct {
 	synchronous string
 	// lastBaseline is where the last transaction left things, if that is known.
 	lastBaseline *baseline
+	// unlocked is set on a connection that takes no locks: the files as they were when it opened.
+	unlocked *dbfiles.Files
 
 	// mu guards the fields below, and each call into the driver. The connection
 	// has one user, but File.Close closes it from any goroutine, and SQLite runs
@@ -76,7 +78,7 @@ func bind(dst []driver.NamedValue, args []driver.Value) []driver.NamedValue {
 // prepared keeps every statement it is given, so query must be a constant.
 func (c *Conn) prepared(query string, args []driver.Value) (sqlite.Stmt, error) {
 	if c.db == nil {
-		return nil, protocol.Closed()
+		return nil, c.file.whyClosed()
 	}
 	c.args = bind(c.args[:0], args)
 	if s := c.statements[query]; s != nil {
@@ -121,7 +123,7 @@ func (c *Conn) Script(ctx context.Context, statements string, args ...driver.Val
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {
-		return protocol.Closed()
+		return c.file.whyClosed()
 	}
 	return c.db.Exec(ctx, statements, bind(nil, args))
 }
@@ -155,7 +157,7 @@ func (c *Conn) QueryEach(ctx context.Context, query string, args []driver.Value,
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {
-		return protocol.Closed()
+		return c.file.whyClosed()
 	}
 	rows, err := c.db.Query(ctx, query, bind(nil, args))
 	if err != nil {
@@ -172,7 +174,7 @@ func (c *Conn) drain(rows sqlite.Rows, visit func(Record) bool) error {
 		delete(c.cursors, rows)
 		_ = rows.Close()
 	}()
-	unlocked := func(r Record) bool {
+	visitFreely := func(r Record) bool {
 		c.mu.Unlock()
 		defer c.mu.Lock()
 		return visit(r)
@@ -180,11 +182,11 @@ func (c *Conn) drain(rows sqlite.Rows, visit func(Record) bool) error {
 	for r := make(Record, len(rows.Columns())); c.db != nil; {
 		if err := rows.Next(r); errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil || !unlocked(r) {
+		} else if err != nil || !visitFreely(r) {
 			return err
 		}
 	}
-	return protocol.Closed()
+	return c.file.whyClosed()
 }
 
 // InTransaction is false after an error that rolled the whole transaction back.
@@ -192,6 +194,16 @@ func (c *Conn) InTransaction() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.db != nil && !c.db.AutoCommit()
+}
+
+// abandon closes a connection whose WAL must not be moved into its file.
+func (c *Conn) abandon() {
+	c.mu.Lock()
+	if c.db != nil {
+		_ = c.db.SkipClosingCheckpoint() // fails only for an unknown option
+	}
+	c.mu.Unlock()
+	_ = c.Close() // nothing is saved by it
 }
 
 // Close closes the connection, rolling back what is open on it.

@@ -1,28 +1,33 @@
 package adapter
 
 import (
+	"cmp"
 	"errors"
-	"path/filepath"
 
+	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
 
-// Busy reports whether err only says that another connection holds a lock.
+// Busy reports whether err only says that another connection holds a lock, or
+// that another member is busy with the files.
 func Busy(err error) bool {
 	code := sqlite.CodeOf(err)
-	return code == sqlite.Busy || code == sqlite.Protocol
+	return code == sqlite.Busy || code == sqlite.Protocol || errors.Is(err, dbfiles.ErrChanging)
 }
 
 // Explain turns an error of SQLite or the system into one that names the file,
 // the cause and the remedy.
 func (f *File) Explain(err error) *protocol.Error {
-	code := sqlite.CodeOf(err)
-	if _, explained := errors.AsType[*protocol.Error](err); code == sqlite.None || explained {
+	if _, explained := errors.AsType[*protocol.Error](err); explained {
 		return protocol.AsError(err)
 	}
-	switch {
+	switch code := sqlite.CodeOf(err); {
+	case system.OutOfDescriptors(err), system.OutOfDescriptors(sqlite.SystemError(err)):
+		return protocol.Errorf(protocol.Failed, "%s cannot be used, as this process has too many open files: close some, or raise the limit with `ulimit -n`", f.path)
+	case code == sqlite.None:
+		return protocol.AsError(err)
 	case code == sqlite.NotADB:
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
 	case code == sqlite.Full, system.DiskFull(sqlite.SystemError(err)):
@@ -32,16 +37,16 @@ func (f *File) Explain(err error) *protocol.Error {
 	case code == sqlite.Corrupt:
 		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
 	case code == sqlite.ReadOnly, code == sqlite.CantOpen:
-		if dir := filepath.Dir(f.path); !system.Writable(dir) {
-			return readOnlyDirectory(dir)
+		if obstacle := cmp.Or(f.obstacle, dbfiles.Look(f.path).Obstacle()); obstacle != nil {
+			return failure(obstacle)
 		}
 		return protocol.Errorf(protocol.Failed, "%s cannot be opened or written (%w): check its permissions, and those of its -wal and -shm files", f.path, err)
 	}
 	return protocol.Errorf(protocol.Failed, "%s: %w", f.path, err)
 }
 
-func readOnlyDirectory(dir string) *protocol.Error {
-	return protocol.Errorf(protocol.Failed, "the directory %s is read-only, and SQLite needs to create files in it: get write permission, or use another path", dir)
+func failure(obstacle *dbfiles.Obstacle) *protocol.Error {
+	return protocol.Errorf(protocol.Failed, "%w", obstacle)
 }
 
 // explained is Explain for a function that returns error.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
@@ -20,17 +21,23 @@ import (
 
 // File is an open database file. It is safe for concurrent use.
 type File struct {
-	driver        sqlite.Driver
-	path, walPath string
-	observers     []NewObserver
+	driver    sqlite.Driver
+	path      string
+	observers []NewObserver
+	policy    Policy
+	mount     system.Mount
 	// These are set once, by Load.
 	identity string
 	pageSize int64
-	id, wal  system.FileID
-	opened   sidecars
+	id       system.FileID
+	opened   dbfiles.Files
+	base     dbfiles.Base
+	// obstacle is why this process only reads, or nil.
+	obstacle *dbfiles.Obstacle
 
 	// replaced never goes back to false: a file that returns to its path has missed commits.
 	replaced atomic.Bool
+	loss     loss
 	// readSlots bounds the connections that short reads use at once.
 	readSlots chan struct{}
 
@@ -47,7 +54,7 @@ type File struct {
 // gets one of each of the observers.
 func NewFile(driver sqlite.Driver, path string, observers ...NewObserver) *File {
 	return &File{
-		driver: driver, path: path, walPath: path + "-wal", observers: observers,
+		driver: driver, path: path, observers: observers,
 		all: map[*Conn]struct{}{}, readSlots: make(chan struct{}, max(4, runtime.GOMAXPROCS(0))),
 	}
 }
@@ -85,13 +92,19 @@ func (f *File) connect(options sqlite.Options) (*Conn, error) {
 			return nil, err
 		}
 	}
-	db, err := f.driver.Open(f.path, options)
+	open := f.open
+	if f.obstacle != nil {
+		open = f.openToRead
+	}
+	c, err := open(options)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{
-		file: f, db: db, synchronous: Full,
-		statements: map[string]sqlite.Stmt{}, cursors: map[sqlite.Rows]struct{}{},
+	if f.identity != "" {
+		if err := f.Check(); err != nil { // it may have opened a new file with the old one's WAL
+			c.abandon()
+			return nil, err
+		}
 	}
 	f.mu.Lock()
 	closed := f.closed
@@ -101,6 +114,18 @@ func (f *File) connect(options sqlite.Options) (*Conn, error) {
 		return nil, errors.Join(protocol.Closed(), c.Close())
 	}
 	return c, nil
+}
+
+// open makes a connection that Close does not know of.
+func (f *File) open(options sqlite.Options) (*Conn, error) {
+	db, err := f.driver.Open(f.path, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{
+		file: f, db: db, synchronous: Full,
+		statements: map[string]sqlite.Stmt{}, cursors: map[sqlite.Rows]struct{}{},
+	}, nil
 }
 
 // Connect opens a connection that can write. Its error may be Busy.
@@ -121,6 +146,12 @@ func (f *File) isClosed() bool {
 	return f.closed
 }
 
+func (f *File) connections() []*Conn {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Keys(f.all))
+}
+
 func (f *File) forget(c *Conn) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -139,11 +170,16 @@ func (f *File) acquireIdle() *Conn {
 }
 
 func (f *File) acquire() (*Conn, error) {
-	if f.replaced.Load() {
-		return nil, f.Check()
+	if f.replaced.Load() || !f.id.At(f.path) { // the path may have a new file, with commits of its own
+		if err := f.Check(); err != nil {
+			return nil, err
+		}
 	}
-	if c := f.acquireIdle(); c != nil {
-		return c, nil
+	for c := f.acquireIdle(); c != nil; c = f.acquireIdle() {
+		if !c.Outdated() {
+			return c, nil
+		}
+		_ = c.Close() // it only read
 	}
 	return f.connect(readOptions)
 }
@@ -173,7 +209,11 @@ func (f *File) Read(ctx context.Context, read func(*Conn) error) error {
 		}
 	}
 	defer func() { <-f.readSlots }()
-	return f.retry(ctx, read)
+	for {
+		if err := f.retry(ctx, read); !errors.Is(err, errTorn) {
+			return err
+		}
+	}
 }
 
 // Snapshot runs read, for as long as it takes, on the database as it was at
@@ -192,7 +232,7 @@ func (c *Conn) Snapshot(read func(c *Conn, version int64) error) error {
 	if err != nil {
 		return err
 	}
-	return read(c, version)
+	return c.unlessTorn(read(c, version))
 }
 
 func (f *File) retry(ctx context.Context, read func(*Conn) error) error {
@@ -202,7 +242,7 @@ func (f *File) retry(ctx context.Context, read func(*Conn) error) error {
 			return err
 		}
 		defer f.release(c)
-		return read(c)
+		return c.unlessTorn(read(c))
 	})
 }
 
@@ -249,14 +289,14 @@ func (f *File) lockTimeout() error {
 // Close closes every connection, including those of unfinished reads.
 func (f *File) Close() error {
 	if f.identity != "" {
-		f.Retire()
+		f.Recheck(context.Background())
+		openFiles.Delete(f)
 	}
 	f.mu.Lock()
-	all := slices.Collect(maps.Keys(f.all))
 	f.closed, f.idle = true, nil
 	f.mu.Unlock()
 	var first error
-	for _, c := range all {
+	for _, c := range f.connections() {
 		first = cmp.Or(first, c.Close())
 	}
 	if first != nil {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
-	"github.com/hostd/hostd/internal/system"
 )
 
 // Format is the version of the tables below. docs/format.md describes them.
@@ -91,43 +90,6 @@ func CheckSQLite() error {
 	return nil
 }
 
-// Load reads the format and the identity. With needWAL it also insists that
-// the file is ready for writers.
-func (f *File) Load(ctx context.Context, needWAL bool) error {
-	if err := CheckSQLite(); err != nil {
-		return err
-	}
-	if f.Empty() {
-		return ErrNotReady
-	}
-	id, err := system.Identify(f.path)
-	if err != nil {
-		return err
-	}
-	return f.Read(ctx, func(c *Conn) error {
-		identity, err := c.identity()
-		if err != nil {
-			return err
-		}
-		mode, err := c.QueryRow(`PRAGMA journal_mode`)
-		if err != nil {
-			return err
-		}
-		if needWAL && mode.Text(0) != "wal" {
-			return ErrNotReady
-		}
-		size, err := c.QueryRow(`PRAGMA page_size`)
-		if err != nil {
-			return err
-		}
-		f.pageSize = size.Int(0)
-		// This connection stays open, and while it does SQLite keeps both sidecars.
-		f.identity, f.id, f.opened = identity, id, f.sidecars()
-		f.wal = f.opened[f.walPath]
-		return nil
-	})
-}
-
 func (c *Conn) identity() (string, error) {
 	if r, err := c.QueryRow(`SELECT 1 FROM sqlite_schema WHERE name = 'hostd_info'`); err != nil {
 		return "", err
@@ -160,12 +122,7 @@ func (f *File) checkFormat(info Record) error {
 // Create makes the file if it is missing, switches it to WAL and adds hostd's
 // tables if it lacks them. Call it under the writer lock. Its error may be Busy.
 func (f *File) Create() (err error) {
-	// Sidecars that were there before the file had any content are those of a
-	// deleted database, which some process may still have mapped.
-	if stale := f.sidecars(); f.Empty() {
-		stale.remove()
-	}
-	c, err := f.connect(createOptions)
+	c, err := f.connectToCreate()
 	if err != nil {
 		return err
 	}

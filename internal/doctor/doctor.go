@@ -36,12 +36,13 @@ func Diagnose(ctx context.Context, path string) ([]Finding, error) {
 		return nil, protocol.Errorf(protocol.NotFound, "there is no database at %s", path)
 	}
 	var d diagnosis
-	mount := adapter.Mount(path)
-	d.add("filesystem", !mount.Unsafe(), "move the database to a local disk", "%s, mounted at %s", mount.Type, mount.Point)
+	file.SetPolicy(adapter.Policy{UnsafeFilesystem: adapter.UnsafeFilesystemAllowed(), HandsOff: true})
+	mount, usable := adapter.Mount(path), file.CheckFilesystem() == nil
+	d.add("filesystem", !mount.Unsafe() && !mount.Remote(), "move the database to a local disk", "%s, mounted at %s", mount.Type, mount.Point)
 	d.add("sqlite", adapter.CheckSQLite() == nil, "build without the libsqlite3 tag", "version %s", adapter.SQLiteVersion())
 	d.locks(file)
 	d.wal(path)
-	if !mount.Unsafe() || adapter.UnsafeFilesystemAllowed() {
+	if usable {
 		d.contents(ctx, file)
 	}
 	return d, protocol.Typed(ctx.Err())
@@ -103,7 +104,10 @@ func (d *diagnosis) wal(path string) {
 }
 
 func (d *diagnosis) contents(ctx context.Context, file *adapter.File) {
-	err := file.Load(ctx, false)
+	opened, err := d.files(ctx, file)
+	if !opened {
+		return
+	}
 	if errors.Is(err, adapter.ErrNotReady) {
 		d.add("format", true, "", "plain SQLite: the first write adds hostd's tables")
 		return

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,9 +17,7 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/sqlite"
-	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/tail"
-	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/leader"
 	"github.com/hostd/hostd/writer"
 )
@@ -72,20 +71,23 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	if config.Name == "" && len(os.Args) > 0 {
 		config.Name = filepath.Base(os.Args[0])
 	}
+	warnings := cmp.Or(config.Logger, slog.Default()) // data at risk is never passed over in silence
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	path, err := adapter.Resolve(path)
-	if err == nil && !config.UnsafeFilesystem && !adapter.UnsafeFilesystemAllowed() {
-		err = adapter.CheckFilesystem(path)
-	}
 	if err != nil {
 		return nil, protocol.AsError(err)
 	}
 	m := assemble(path, config)
+	m.file.SetPolicy(adapter.Policy{
+		UnsafeFilesystem: config.UnsafeFilesystem || adapter.UnsafeFilesystemAllowed(),
+		Warn:             func(message string) { warnings.Warn(message) },
+	})
 	if err := m.load(ctx); err != nil {
-		return nil, protocol.AsError(errors.Join(err, m.Close()))
+		return nil, protocol.AsError(errors.Join(m.file.Explain(err), m.Close()))
 	}
+	_ = m.Go(m.guardFile) // nobody can have closed it yet
 	if m.Candidate() {
 		// An election needs the write lock. If that is stuck, reads must still go on.
 		const joinWait = 2 * time.Second
@@ -119,6 +121,9 @@ func assemble(path string, config Config) *Member {
 
 // load checks the file, adds the tables if it lacks them, and stores the settings.
 func (m *Member) load(ctx context.Context) error {
+	if err := m.file.CheckFilesystem(); err != nil {
+		return err
+	}
 	if err := m.awaitPredecessors(ctx); err != nil {
 		return err
 	}
@@ -149,27 +154,4 @@ func (m *Member) load(ctx context.Context) error {
 		return nil
 	}
 	return m.writer.Update(ctx, func(tx *adapter.Tx) error { return tx.Configure(m.config.Settings) })
-}
-
-// awaitPredecessors waits while the members of a replaced database still use
-// the -wal and -shm at its path: SQLite would mix them into the new file. They
-// notice within a poll, and remove both.
-func (m *Member) awaitPredecessors(ctx context.Context) error {
-	path := m.file.Path()
-	id, err := system.Identify(path)
-	if err != nil || !leader.HadOtherFile(m.dir, id.Inode) {
-		return nil //nolint:nilerr // a missing file has no predecessor to fear
-	}
-	const limit, poll = 3 * time.Second, 50 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		old := system.Holders(path + "-shm")
-		if len(old) == 0 || m.file.Empty() || len(system.Holders(path)) > 0 {
-			return nil
-		}
-		if !wait.Sleep(ctx, poll) {
-			return protocol.Errorf(protocol.Failed, "%s was replaced, but the old file's -wal and -shm are still in use by %s", path, old[0])
-		}
-	}
 }
