@@ -21,7 +21,8 @@ type openConfig struct {
 // WithName names the member in status. The default is the program's name.
 func WithName(name string) Option { return func(c *openConfig) { c.Name = name } }
 
-// WithLogger logs elections and trouble. The default is silence.
+// WithLogger logs elections and trouble. Without it a member is silent, but for
+// warnings that data is lost or at risk, which go to [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(c *openConfig) { c.Logger = logger } }
 
 // ReadOnly opens a database to read and watch it. The member never creates the
@@ -41,8 +42,9 @@ func MustExist() Option { return func(c *openConfig) { c.MustExist = true } }
 // that punish the attempt.
 func WithoutBus() Option { return func(c *openConfig) { c.NoBus = true } }
 
-// AllowUnsafeFilesystem opens a database on NFS, SMB, 9p or virtiofs, as
-// HOSTD_UNSAFE_FILESYSTEM=1 does. If a second machine opens it, it will be corrupted.
+// AllowUnsafeFilesystem opens a database on a network share or a cloud drive, or
+// one that is mounted alone into a container, as HOSTD_UNSAFE_FILESYSTEM=1 does.
+// If anything opens it from elsewhere, it will be corrupted.
 func AllowUnsafeFilesystem() Option { return func(c *openConfig) { c.UnsafeFilesystem = true } }
 
 // Durability says what an acknowledged commit survives.

@@ -289,7 +289,7 @@ func (f *File) lockTimeout() error {
 // Close closes every connection, including those of unfinished reads.
 func (f *File) Close() error {
 	if f.identity != "" {
-		f.Recheck(context.Background())
+		f.Retire()
 		openFiles.Delete(f)
 	}
 	f.mu.Lock()
@@ -297,6 +297,9 @@ func (f *File) Close() error {
 	f.mu.Unlock()
 	var first error
 	for _, c := range f.connections() {
+		if f.replaced.Load() && f.opened.WAL.ID.At(f.opened.WALPath()) {
+			c.abandon() // it could not be retired: the next to open the file decides
+		}
 		first = cmp.Or(first, c.Close())
 	}
 	if first != nil {

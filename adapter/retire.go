@@ -77,64 +77,17 @@ func (f *File) whyClosed() error {
 	return protocol.Closed()
 }
 
-// Recheck retires the file if it is lost, also to a copy made over it in place,
-// and reports whether it has been retired. Every member calls it once a second.
-func (f *File) Recheck(ctx context.Context) (retired bool) {
-	if state := system.StateOf(f.path); f.isNews(state) {
-		if c := f.acquireIdle(); c != nil {
-			c.examine(ctx, state)
-			f.release(c)
-		}
-	}
-	return f.Retire()
-}
-
-// isNews reports whether the main file has changed since it was last examined.
-func (f *File) isNews(state system.FileState) bool {
-	f.loss.mu.Lock()
-	defer f.loss.mu.Unlock()
-	return state.ID == f.id && !state.Changed.Equal(f.loss.examined) && f.opened.WAL.Exists() && f.obstacle == nil
-}
-
-// examine finds out whether a change to the main file was a checkpoint, or a copy over it.
-func (c *Conn) examine(ctx context.Context, state system.FileState) {
-	f := c.file
-	misfit, err := f.misfit(ctx, c, f.base, func() bool { return false })
-	if err != nil || !system.StateOf(f.path).Changed.Equal(state.Changed) {
-		return // the next look tries again
-	}
-	f.loss.mu.Lock()
-	defer f.loss.mu.Unlock()
-	if f.loss.examined = state.Changed; misfit {
-		f.loss.overwritten = true
-		f.replaced.Store(true)
-	}
-}
-
-// checkMainFile is the part of Check that a write needs before it begins.
-func (c *Conn) checkMainFile() error {
-	f := c.file
-	state := system.StateOf(f.path)
-	if f.isNews(state) {
-		c.examine(context.Background(), state)
-	}
-	if f.replaced.Load() || state.ID != f.id {
-		return f.Check()
-	}
-	return nil
-}
-
-// Retire saves what it can of a file that fails Check, and closes its
-// connections, for which newcomers wait. It reports whether that is done: it
-// cannot be while every connection is in use.
+// Retire does nothing to a file that is in order. Of one that is lost, also to a
+// copy made over it, it saves what it can, and closes the connections, for which
+// newcomers wait. It reports whether that is done: it cannot be while every
+// connection is in use, or the copy is still being made.
 func (f *File) Retire() (retired bool) {
-	if f.Check() == nil || f.isClosed() {
-		return false
-	}
+	examined := f.examineNews()
+	lost := f.Check() != nil && !f.isClosed()
 	f.loss.mu.Lock()
 	defer f.loss.mu.Unlock()
-	if f.loss.retired {
-		return true
+	if f.loss.retired || !lost || !examined {
+		return f.loss.retired
 	}
 	last := f.acquireIdle()
 	if last == nil {

@@ -60,10 +60,8 @@ type position struct{ version, bytes int64 }
 // Begin takes SQLite's write lock without waiting: its error may be Busy. Taking
 // it at once means that nothing the transaction reads can go stale.
 func (c *Conn) Begin() (*Tx, error) {
-	if f := c.file; f.replaced.Load() || !f.id.At(f.path) { // Commit checks the WAL too
-		if err := f.Check(); err != nil {
-			return nil, err
-		}
+	if err := c.checkMainFile(); err != nil { // Commit checks the WAL too
+		return nil, err
 	}
 	if err := c.Do(`BEGIN IMMEDIATE`); err != nil {
 		return nil, err

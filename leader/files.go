@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/lockmgr"
 )
@@ -48,4 +49,19 @@ func isHeld(dir *rundir.Dir, name string) bool {
 		_ = lock.Unlock()
 	}
 	return errors.Is(err, lockmgr.ErrHeld)
+}
+
+func saysFileLost(outcome protocol.Outcome) bool {
+	return outcome.Err != nil && outcome.Err.Code == protocol.CodeReplaced
+}
+
+// withoutLeadersLoss cuts off the outcomes that say that the leader has lost
+// the file, if this member has not: it came by the new path of a renamed
+// directory. That leader is leaving, and the next one is asked again.
+func (r *Router) withoutLeadersLoss(route *Route, outcomes []protocol.Outcome) []protocol.Outcome {
+	if first := slices.IndexFunc(outcomes, saysFileLost); first >= 0 && r.file.Check() == nil {
+		route.end()
+		return outcomes[:first]
+	}
+	return outcomes
 }

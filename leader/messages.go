@@ -45,7 +45,7 @@ func (r *Router) receive(route *Route, message ipcbus.Message) {
 	case topicReply:
 		var outcomes *protocol.Outcomes
 		if outcomes, err = wire.Decode[protocol.Outcomes](message.Body); err == nil {
-			r.answered(inflight.Destination{Hub: true, Term: route.term}, *outcomes)
+			r.answered(inflight.Destination{Hub: true, Term: route.term}, r.withoutLeadersLoss(route, *outcomes))
 		}
 	case topicCommits:
 		var news *protocol.Announcement
@@ -110,6 +110,9 @@ func (r *Router) reply(leading *Route, answers []writer.Answer) {
 				leading.end()
 			}
 			continue
+		}
+		if saysFileLost(a.Outcome) {
+			r.lookSoon(false)
 		}
 		to := recipient{a.From, a.Term}
 		if replies[to] == nil {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
+	"strings"
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/cli/proc"
@@ -14,6 +16,8 @@ import (
 // Run carries out one command line, given without the program's name, and returns
 // the exit code. It takes over the signals and standard streams, so call it once.
 func Run(args []string) int {
+	log.SetFlags(0)
+	log.SetOutput(warnings{})
 	a := newApp()
 	ctx, quit := proc.Listen(a.dbs.suspend)
 	a.quit = quit
@@ -68,4 +72,13 @@ func report(ctx context.Context, err error) int {
 // invalid is an error of bad usage or input.
 func invalid(format string, args ...any) error {
 	return &hostd.Error{Kind: "invalid", Message: fmt.Sprintf(format, args...)}
+}
+
+// warnings prints what the library logs when it is given no logger: that data is lost or at risk.
+type warnings struct{}
+
+func (warnings) Write(line []byte) (int, error) {
+	message := strings.TrimPrefix(strings.TrimSuffix(string(line), "\n"), "WARN ")
+	_, err := fmt.Fprintln(os.Stderr, "hostd: warning:", term.Escape(message))
+	return len(line), err
 }

@@ -16,7 +16,7 @@ import (
 // write the two. If they could be opened, it passes on what loading found in them.
 func (d *diagnosis) files(ctx context.Context, file *adapter.File) (opened bool, err error) {
 	files := dbfiles.Look(file.Path())
-	before := len(*d)
+	before, forbidden := len(*d), cmp.Or(files.Obstacle(), files.OwnerLockedOut())
 	file.SetPolicy(adapter.Policy{
 		UnsafeFilesystem: adapter.UnsafeFilesystemAllowed(), HandsOff: true,
 		Warn: func(message string) { d.add("files", false, "restore a backup if those commits matter", "%s", message) },
@@ -42,7 +42,7 @@ func (d *diagnosis) files(ctx context.Context, file *adapter.File) (opened bool,
 		d.add("files", true, "", "the database, its -wal and its -shm go together")
 	}
 
-	if obstacle := cmp.Or(file.Obstacle(), files.Obstacle(), files.OwnerLockedOut()); obstacle != nil {
+	if obstacle := cmp.Or(file.Obstacle(), forbidden); obstacle != nil {
 		d.add("permissions", false, obstacle.Remedy, "%s", obstacle.Cause)
 	} else {
 		d.add("permissions", true, "", "this user may read and write")

@@ -15,7 +15,7 @@ import (
 // the member is idle: newcomers wait for that, and it saves the last commits.
 func (m *Member) guardFile(life context.Context) {
 	for wait.Sleep(life, time.Second) {
-		if m.file.Recheck(life) {
+		if m.file.Retire() {
 			m.log.End(m.file.Check())
 			return
 		}

@@ -120,9 +120,15 @@ func (c *conn) Rollback() (err error) {
 func (c *conn) Close() error { return errors.Join(c.Rollback(), c.db.Close()) }
 
 // ResetSession and IsValid let database/sql keep the connection of a
-// transaction whose context ended.
-func (c *conn) ResetSession(context.Context) error { return nil }
-func (c *conn) IsValid() bool                      { return true }
+// transaction whose context ended. Only one that would miss commits is replaced.
+func (c *conn) ResetSession(context.Context) error {
+	if c.db.Outdated() {
+		return driver.ErrBadConn
+	}
+	return nil
+}
+
+func (c *conn) IsValid() bool { return true }
 
 // Prepare implements driver.Conn. The connection caches compiled statements by
 // their text, so that is all that a prepared one keeps.

@@ -20,6 +20,8 @@ type Query struct {
 	args      []json.RawMessage
 	// These are as of the last run.
 	columns, tables []string
+	// refreshes counts the times that conn was replaced.
+	refreshes int64
 }
 
 // NewQuery checks a statement and its arguments. The query must be closed.
@@ -41,6 +43,9 @@ var errEnough = errors.New("the caller wants no more rows")
 func (q *Query) Run(ctx context.Context, visit func(columns []string, values []driver.Value) bool) (version int64, err error) {
 	ctx, done := q.member.Interruptible(ctx)
 	defer done()
+	if err := q.refresh(ctx); err != nil {
+		return 0, err
+	}
 	err = q.member.WhileBusy(ctx, func() error {
 		return q.conn.Snapshot(func(_ *adapter.Conn, at int64) error {
 			version = at
@@ -51,6 +56,20 @@ func (q *Query) Run(ctx context.Context, visit func(columns []string, values []d
 		})
 	})
 	return version, member.WhyInterrupted(ctx, err)
+}
+
+// refresh replaces a connection that would miss commits.
+func (q *Query) refresh(ctx context.Context) error {
+	if !q.conn.Outdated() {
+		return nil
+	}
+	fresh, err := q.member.ConnectSQL(ctx, true)
+	if err == nil {
+		_ = q.conn.Close() // it only read
+		q.conn = fresh
+		q.refreshes++
+	}
+	return err
 }
 
 func (q *Query) read(ctx context.Context, visit func(columns []string, values []driver.Value) bool) error {
@@ -82,6 +101,9 @@ func (q *Query) Shape() (columns, tables []string) { return q.columns, q.tables 
 // Versions returns hostd's version, and with it SQLite's data version on this
 // connection, which changes with every commit of any other.
 func (q *Query) Versions(ctx context.Context) (version, dataVersion int64, err error) {
+	if err := q.refresh(ctx); err != nil {
+		return 0, 0, err
+	}
 	err = q.member.WhileBusy(ctx, func() error {
 		return q.conn.Snapshot(func(c *adapter.Conn, at int64) (err error) {
 			version = at
@@ -89,7 +111,7 @@ func (q *Query) Versions(ctx context.Context) (version, dataVersion int64, err e
 			return err
 		})
 	})
-	return version, dataVersion, err
+	return version, dataVersion + q.refreshes<<32, err // each connection counts from the start
 }
 
 // Close closes the query's connection.

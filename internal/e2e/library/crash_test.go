@@ -4,6 +4,7 @@ package library
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -162,4 +163,35 @@ func TestAThawedLeaderCommitsNothingStale(t *testing.T) {
 	must(rows(db, "c").Incr(ctx, "k", "n", 1))(t) // the old leader stops with it in hand, and a new one commits it
 	old.Continue()
 	wantJSON(t, must(old.Commit(ctx, hostd.Incr("c", "k", "n", 1)))(t).Results, `[2]`)
+}
+
+func TestACloudDriveGetsNoNewDatabaseAndAWarningForAnOldOne(t *testing.T) {
+	s := scene{t, hostdtest.New(t), &warnings{}}
+	s.put(s.Path, "old")
+	t.Setenv("HOSTD_CRASH_FILESYSTEM", "fuse.rclone")
+	_, err := hostd.Open(t.Context(), s.Path+".new")
+	wantError(t, err, hostd.ErrFailed, "a fuse.rclone mount", "local disk")
+	wantJSON(t, must(filepath.Glob(s.Path+".new*"))(t), `null`)
+	s.put(s.Path, "new")
+	s.wantWarning("a fuse.rclone mount")
+}
+
+func TestCommitsOfADeletedWALAreRescuedFromARivalProgram(t *testing.T) {
+	g := hostdtest.New(t)
+	s := scene{t, g, &warnings{}}
+	s.put(g.Path, "old")
+	p := g.Spawn()
+	must(p.Commit(t.Context(), hostd.Put("c", "last", raw(`{}`))))(t)
+	p.Stop()
+	check(t, errors.Join(os.Remove(g.Path+"-wal"), os.Remove(g.Path+"-shm")))
+	rival := plain(t, g.Path)
+	must(rival.Exec(`CREATE TABLE theirs AS SELECT 1`))(t)
+	check(t, rival.Close())
+	p.Continue()
+	check(t, p.Close())
+	rescued := must(filepath.Glob(filepath.Join(filepath.Dir(g.Path), "rescued-*.db")))(t)
+	wantJSON(t, len(rescued), `1`)
+	s.wantKeys(rescued[0], "last", "old")
+	s.wantKeys(g.Path, "old")
+	must(plain(t, g.Path).Exec(`SELECT * FROM theirs`))(t)
 }
