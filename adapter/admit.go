@@ -81,8 +81,8 @@ func (f *File) beAlone(files dbfiles.Files) error {
 	switch {
 	case Busy(err):
 		return errInUse
-	case err != nil && f.obstacle != nil: // the lock was had, but no WAL could be made
-		return nil
+	case f.obstacle != nil && (sqlite.CodeOf(err) == sqlite.CantOpen || sqlite.CodeOf(err) == sqlite.ReadOnly):
+		return nil // the lock was had, but no WAL could be made
 	case err != nil:
 		return err
 	case f.obstacle != nil && files.WAL.Size > 0:

@@ -132,7 +132,7 @@ func (f Files) RemoveOwnWAL() {
 func (f Files) OwnerLockedOut() *Obstacle {
 	database, err := os.Stat(f.Path)
 	if err != nil {
-		return nil
+		return nil //nolint:nilerr // a missing database has no owner
 	}
 	owner, group := system.Owner(database)
 	for _, path := range []string{f.WALPath(), f.ShmPath()} {
