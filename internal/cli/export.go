@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -17,7 +18,7 @@ Keys and metadata are left out: hostd query prints those too.`,
 			if err != nil {
 				return err
 			}
-			for row, err := range rawRows(db, args[0]).All(cmd.Context()) {
+			for row, err := range term.Spooled(cmd.Context(), a.out, 0, rawRows(db, args[0]).All(cmd.Context())) {
 				if err == nil {
 					err = a.out.RawJSON(row.Value)
 				}
