@@ -27,6 +27,7 @@ func (db *DB) Lead(ctx context.Context, role string, job func(ctx context.Contex
 	if err := protocol.CheckText("role", role, protocol.MaxName); err != nil {
 		return err
 	}
+	db.locks.SweepRoles(ctx)
 	return db.member.Lead(ctx, member.JobRole, role, job)
 }
 

@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"context"
+	"database/sql/driver"
 	"time"
 
 	"github.com/hostd/hostd/internal/crash"
@@ -16,7 +17,7 @@ type Term struct {
 	Role string
 	// Number is 0 for a role that was never won.
 	Number int64
-	// Member is empty if the term was raised only to end the one before.
+	// Member is empty if the term was raised only to end the one before, or is retired.
 	Member string
 	PID    int
 	Won    time.Time
@@ -37,14 +38,32 @@ func (c *Conn) Term(role string) (Term, error) {
 	return termOf(r), nil
 }
 
-// Terms returns the current term of every role that was ever won.
-func (c *Conn) Terms(ctx context.Context) ([]Term, error) {
-	var terms []Term
-	err := c.QueryEach(ctx, `SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms ORDER BY role`, nil, func(r Record) bool {
+// Terms returns the current terms that have a member, and so may be held.
+func (c *Conn) Terms(ctx context.Context) ([]Term, error) { return c.terms(ctx, `member != ''`) }
+
+// TermsWithPrefix returns the current term of each role that was ever won, and whose name starts so.
+func (c *Conn) TermsWithPrefix(ctx context.Context, prefix string) ([]Term, error) {
+	return c.terms(ctx, `role >= ? AND role < ?`, prefix, prefix+"\xff")
+}
+
+func (c *Conn) terms(ctx context.Context, where string, args ...driver.Value) (terms []Term, err error) {
+	err = c.QueryEach(ctx, `SELECT role, term, member, pid, won_ms, strikes FROM hostd_terms WHERE `+where+` ORDER BY role`, args, func(r Record) bool {
 		terms = append(terms, termOf(r))
 		return true
 	})
 	return terms, err
+}
+
+// RetireTerms takes the member off those of the terms that are still current.
+// Their numbers stay, so fences see no change, and Terms no longer reads them.
+func (tx *Tx) RetireTerms(terms []Term) error {
+	for _, term := range terms {
+		if err := tx.Do(`UPDATE hostd_terms SET member = '' WHERE role = ? AND term = ?`, term.Role, term.Number); err != nil {
+			return err
+		}
+	}
+	return tx.Script(context.Background(), `CREATE INDEX IF NOT EXISTS hostd_terms_unretired
+		ON hostd_terms(role, term, member, pid, won_ms, strikes) WHERE member != ''`)
 }
 
 // RaiseTerm stores next if the role's term is still from, and reports whether it did.

@@ -43,6 +43,11 @@ func joinAudience(ctx context.Context, m *member.Member) (*subscription, error) 
 	if err := s.route.Err(); err != nil && !s.route.Leaderless() {
 		return nil, err
 	}
+	if s.lock != nil {
+		for _, file := range m.Dir().LockFiles(audiencePrefix) { // listeners that were killed leave theirs
+			m.Dir().RemoveIfFree(file, lockmgr.Exclusive)
+		}
+	}
 	return s, nil
 }
 

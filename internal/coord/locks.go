@@ -21,6 +21,8 @@ const userLock = "named-"
 // Locks are the named locks that a member holds.
 type Locks struct {
 	member *member.Member
+	// These remove the files of locks, and of roles, that nobody holds.
+	lockSweep, roleSweep chore
 
 	mu     sync.Mutex // guards the fields below
 	held   map[*lockmgr.Lock]struct{}
@@ -44,7 +46,7 @@ func (s *Locks) Lock(ctx context.Context, name string, mode lockmgr.Mode) (*Lock
 
 // TryLock takes a lock if it is free.
 func (s *Locks) TryLock(name string, mode lockmgr.Mode) (*Lock, error) {
-	return s.lock(name, func(file string) (*lockmgr.Lock, error) { return s.member.Dir().Locks.TryLock(file, mode) })
+	return s.lock(name, func(file string) (*lockmgr.Lock, error) { return tryLock(s.member.Dir(), file, mode) })
 }
 
 func (s *Locks) lock(name string, take func(file string) (*lockmgr.Lock, error)) (*Lock, error) {
@@ -57,6 +59,7 @@ func (s *Locks) lock(name string, take func(file string) (*lockmgr.Lock, error))
 	if err := s.member.Dir().Ensure(); err != nil {
 		return nil, protocol.AsError(err)
 	}
+	s.lockSweep.use(func() int { return sweepLocks(s.member.Dir()) })
 	held, err := take(userLock + name)
 	switch {
 	case err == nil:
@@ -101,6 +104,9 @@ func (s *Locks) close() {
 	defer s.mu.Unlock()
 	for held := range s.held {
 		_ = held.Unlock()
+	}
+	if s.held != nil { // the member has had a lock
+		sweepLocks(s.member.Dir())
 	}
 	s.held, s.closed = nil, true
 }

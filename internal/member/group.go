@@ -22,6 +22,9 @@ type Bus interface {
 // Bus returns the member's.
 func (m *Member) Bus() Bus { return m.router }
 
+// RetireRoles clears finished roles away, as [leader.Roles.Retire] does.
+func (m *Member) RetireRoles(ctx context.Context) (held int) { return m.roles.Retire(ctx) }
+
 // RejoinWait is how long after a failover a member whose process lives counts as present.
 const RejoinWait = 2 * time.Second
 

@@ -52,15 +52,15 @@ type DemandInfo struct {
 // are held. It asks all owners at once, so that silent ones cost one wait.
 func (s *Sources) Status(ctx context.Context, roles []member.Role) ([]Status, error) {
 	all, err := member.Read(ctx, s.member, func(c *adapter.Conn) (all []Status, err error) {
-		terms, err := c.Terms(ctx)
+		prefix := member.StoredRole(member.SourceRole, "")
+		terms, err := c.TermsWithPrefix(ctx, prefix)
 		for _, term := range terms {
-			if name, ok := strings.CutPrefix(term.Role, member.StoredRole(member.SourceRole, "")); ok {
-				stored, err := c.Sourced(name)
-				if err != nil {
-					return nil, err
-				}
-				all = append(all, Status{Collection: name, Term: term.Number, Stored: stored, Report: Report{State: "unowned"}})
+			name := strings.TrimPrefix(term.Role, prefix)
+			stored, err := c.Sourced(name)
+			if err != nil {
+				return nil, err
 			}
+			all = append(all, Status{Collection: name, Term: term.Number, Stored: stored, Report: Report{State: "unowned"}})
 		}
 		return all, err
 	})
