@@ -119,7 +119,7 @@ func (tx *Tx) storeReceipt(r *protocol.Request, outcome protocol.Outcome) error 
 		}
 		version, rejection = nil, string(text)
 		// Rejections take no version, so the log's pruning may never come.
-		if err := errors.Join(tx.forgetConfirmed(r.Sender, r.Confirmed), tx.expireReceipts(2)); err != nil {
+		if err := errors.Join(tx.forgetConfirmed(r.Sender, r.Confirmed), tx.applyConfirmations(), tx.expireReceipts(2)); err != nil {
 			return err
 		}
 	}

@@ -64,6 +64,9 @@ func (tx *Tx) prune() error {
 	if tx.head.version/commitStep == tx.start.version/commitStep && tx.head.bytes/byteStep == tx.start.bytes/byteStep {
 		return nil
 	}
+	if err := tx.applyConfirmations(); err != nil {
+		return err
+	}
 	if err := tx.expireReceipts(4 * maxPruneStep); err != nil {
 		return err
 	}
@@ -80,6 +83,9 @@ func (tx *Tx) prune() error {
 // startLogAt removes the entries before a version.
 func (tx *Tx) startLogAt(version int64) error {
 	if err := tx.keepUnconfirmed(version); err != nil {
+		return err
+	}
+	if err := tx.forgetDiscards(version); err != nil {
 		return err
 	}
 	return tx.Do(`DELETE FROM hostd_log WHERE version < ?`, version)

@@ -70,11 +70,19 @@ func List(ctx context.Context, c *adapter.Conn, scope string, visit func(protoco
 }
 
 // Unconfirmed returns the scope in whose outbox the commit of a version waits,
-// or "" if it waits in none. Its error says if it is blocked or was discarded.
+// or "" if it waits in none. Its error says if it is blocked or was discarded,
+// or if that is no longer known.
 func Unconfirmed(c *adapter.Conn, version int64) (scope string, err error) {
 	r, err := c.QueryRow(`SELECT scope, code, message FROM hostd_outbox WHERE seq = ?1
 		UNION ALL SELECT '', '`+protocol.CodeDiscarded+`', 'it was taken out of the outbox' FROM hostd_discarded WHERE version = ?1`, version)
+	if err != nil {
+		return "", err
+	}
 	if r == nil {
+		forgotten, err := c.ForgottenDiscards()
+		if err == nil && version <= forgotten {
+			err = protocol.Errorf(protocol.NotFound, "the commit of version %d has left the log, and it is no longer known whether it was confirmed or discarded: look at its rows", version)
+		}
 		return "", err
 	}
 	if r[1] != nil {

@@ -39,3 +39,23 @@ func count(t *testing.T, m machine, table string) (n int) {
 	check(t, m.SQL().QueryRowContext(t.Context(), "SELECT count(*) FROM "+table).Scan(&n))
 	return n
 }
+
+func TestOldDiscardsAreForgottenButNeverTakenForConfirmed(t *testing.T) {
+	m := newMachine(t, hostd.WithSettings(hostd.Settings{Durability: hostd.Normal, LogCommits: 8}))
+	m.once(pgtest.Parallel(t).URL())
+	var versions []int64
+	for range 80 {
+		receipt := m.commit(put("k", `{}`))
+		must(m.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{receipt.ID}}))
+		versions = append(versions, receipt.Version)
+	}
+	if n := count(t, m, "hostd_discarded"); n > 40 {
+		t.Errorf("%d discards outlive a log of 8", n)
+	}
+	for _, version := range versions[:48] {
+		wantError(t, m.WaitConfirmed(t.Context(), version), "not_found")
+	}
+	for _, version := range versions[48:] {
+		wantError(t, m.WaitConfirmed(t.Context(), version), "discarded")
+	}
+}
