@@ -33,7 +33,7 @@ var layers = [][]string{
 	1:  {"internal/dbfiles", "internal/protocol", "internal/rundir", "internal/sqlite"},
 	0: {
 		"adapter/model", "adapter/query", "internal/query", "internal/jsondoc", "lockmgr", "ipcbus",
-		"internal/system", "internal/wire", "internal/sqltext", "internal/wait", "internal/crash",
+		"internal/system", "internal/wire", "internal/sqltext", "internal/wait", "internal/crash", "internal/spool",
 	},
 }
 

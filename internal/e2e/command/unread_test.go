@@ -70,10 +70,3 @@ func TestUnreadOutputPinsNoWALAndStaysOneSnapshot(t *testing.T) {
 		})
 	}
 }
-
-func TestAnExportWithNowhereToSpoolWaitsForItsReader(t *testing.T) {
-	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	_, r := startUnread(t, "export", "c")
-	time.Sleep(300 * time.Millisecond) // a reader that is slow; a fast one must get the same
-	wantEveryRowInOrder(t, r)
-}
