@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 )
 
@@ -72,15 +71,4 @@ func checkImage(left image, promises []promise, opener mode) error {
 		return errors.Join(broken, err)
 	}
 	return violation{broken, dir}
-}
-
-// save writes the image into a new directory.
-func (m image) save() (dir string, err error) {
-	if dir, err = os.MkdirTemp("", "hostd-powerloss-"); err != nil {
-		return "", err
-	}
-	for name, data := range m {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600))
-	}
-	return dir, err
 }

@@ -14,18 +14,21 @@ const sectorSize = 512
 type disk struct {
 	files map[fileID]*file
 	// names is the directory at its last flush, and relinks what happened to it since.
-	names   map[string]fileID
-	relinks []event
+	names       map[string]fileID
+	relinks     []event
+	lastWritten fileID
 }
 
-// file has the bytes of its last flush, and the writes and truncations since.
+// file is as it was at its last flush, and has the changes since.
 type file struct {
-	safe    []byte
+	safe    contents
 	pending []event
 }
 
-// image is the contents of a directory, by name.
-type image map[string][]byte
+type contents struct {
+	data       []byte
+	attributes attributes
+}
 
 func newDisk() *disk { return &disk{files: map[fileID]*file{}, names: map[string]fileID{}} }
 
@@ -38,9 +41,9 @@ func (d *disk) file(id fileID) *file {
 
 func (d *disk) apply(e event) {
 	switch {
-	case e.kind == wrote || e.kind == truncated:
+	case e.kind == wrote || e.kind == truncated || e.kind == labelled:
 		f := d.file(e.file)
-		f.pending = append(f.pending, e)
+		f.pending, d.lastWritten = append(f.pending, e), e.file
 	case e.kind == relinked:
 		d.relinks = append(d.relinks, e)
 	case e.kind == flushed && e.part == directoryPart:
@@ -60,7 +63,8 @@ func (d *disk) image(survivors func(pending []event) []event) image {
 	left := image{}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		f := d.file(names[name])
-		left[name] = rewrite(slices.Clone(f.safe), survivors(f.pending))
+		safe := contents{slices.Clone(f.safe.data), f.safe.attributes}
+		left[name] = imageFile{rewrite(safe, survivors(f.pending)), names[name], names[name] == d.lastWritten}
 	}
 	return left
 }
@@ -72,18 +76,22 @@ func relink(names map[string]fileID, changes []event) {
 	maps.DeleteFunc(names, func(_ string, id fileID) bool { return id == 0 })
 }
 
-func rewrite(data []byte, changes []event) []byte {
+func rewrite(c contents, changes []event) contents {
 	for _, e := range changes {
+		if e.kind == labelled {
+			c.attributes = e.attributes
+			continue
+		}
 		end := int(e.offset) + len(e.data)
-		if end > len(data) {
-			data = append(data, make([]byte, end-len(data))...)
+		if end > len(c.data) {
+			c.data = append(c.data, make([]byte, end-len(c.data))...)
 		}
 		if e.kind == truncated {
-			data = data[:end]
+			c.data = c.data[:end]
 		}
-		copy(data[e.offset:], e.data)
+		copy(c.data[e.offset:], e.data)
 	}
-	return data
+	return c
 }
 
 // damage is what a cut does to the changes that were not flushed.

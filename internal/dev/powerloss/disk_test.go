@@ -31,7 +31,7 @@ func TestEachDamageLeavesWhatItSays(t *testing.T) {
 	} {
 		random, seen := rand.New(rand.NewPCG(1, 0)), map[string]bool{}
 		for range 200 {
-			data := d.image(func(pending []event) []event { return harm.survivors(random, pending) })["f"]
+			data := d.image(func(pending []event) []event { return harm.survivors(random, pending) })["f"].data
 			seen[string([]byte{data[0], data[sectorSize], data[2*sectorSize]})] = true
 		}
 		if got := strings.Join(slices.Sorted(maps.Keys(seen)), " "); got != want {

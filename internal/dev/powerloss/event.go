@@ -17,6 +17,7 @@ type eventKind string
 const (
 	wrote     eventKind = "write to"
 	truncated eventKind = "truncation of"
+	labelled  eventKind = "attributes set on"
 	flushed   eventKind = "flush of"
 	relinked  eventKind = "change to" // the directory: a creation, a rename or an unlink
 	// killed is the death of a process that had written, and was about to flush.
@@ -33,6 +34,8 @@ type event struct {
 	// offset is where a write starts, or a truncation's size.
 	offset int64
 	data   []byte
+	// attributes are all that the file has from now on.
+	attributes attributes
 	// links has the new file of each name that changed. They change together.
 	links   map[string]fileID
 	promise promise

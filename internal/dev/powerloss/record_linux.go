@@ -32,7 +32,7 @@ func record(p plan) (events []event, err error) {
 	if err := errors.Join(err, os.Mkdir(p.Dir, 0o700)); err != nil {
 		return nil, err
 	}
-	r := &recorder{plan: p, random: rand.New(rand.NewPCG(p.Seed, 2)), byInode: map[uint64]knownFile{}}
+	r := &recorder{plan: p, random: rand.New(rand.NewPCG(p.Seed, 2)), byInode: map[uint64]knownFile{}, attributes: map[fileID]attributes{}}
 	if err := trace(cmd, r); err != nil {
 		return nil, err
 	}
@@ -50,9 +50,10 @@ type recorder struct {
 	random *rand.Rand
 	events []event
 	// names is the directory as it is now. byInode also has the files that have left it.
-	names    map[string]fileID
-	byInode  map[uint64]knownFile
-	lastFile fileID
+	names      map[string]fileID
+	byInode    map[uint64]knownFile
+	lastFile   fileID
+	attributes map[fileID]attributes
 }
 
 type knownFile struct {
@@ -86,7 +87,7 @@ func (r *recorder) wants(c call) bool {
 		path, _ := os.Readlink(c.descriptor())
 		return path == r.plan.Promises || path == r.plan.Dir || filepath.Dir(path) == r.plan.Dir
 	}
-	return mayRelink(c)
+	return mayRelink(c) || setsAttribute(c)
 }
 
 func (r *recorder) before(c call) (kill bool) {
@@ -103,6 +104,9 @@ func (r *recorder) before(c call) (kill bool) {
 func (r *recorder) after(c call, result int64) error {
 	if mayRelink(c) {
 		return r.list()
+	}
+	if setsAttribute(c) {
+		return r.listAttributes()
 	}
 	if path, _ := os.Readlink(c.descriptor()); path == r.plan.Promises {
 		e := event{kind: acknowledged}
@@ -221,7 +225,7 @@ func (r *recorder) checkComplete() error {
 		if err != nil {
 			return err
 		}
-		if partOf(name) != shmPart && !bytes.Equal(data, replayed[name]) {
+		if partOf(name) != shmPart && !bytes.Equal(data, replayed[name].data) {
 			return fmt.Errorf("%s was changed by a system call that the recorder does not know", name)
 		}
 	}
