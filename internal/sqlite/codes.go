@@ -1,5 +1,11 @@
 package sqlite
 
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
 // The numbers in this file are SQLite's, and so the same for every driver.
 
 // Code is a primary result code: sqlite.org/rescode.html.
@@ -83,3 +89,11 @@ const (
 	DropVTable        Action = 30
 	Savepoint         Action = 32
 )
+
+// IsOn reads a boolean in a pragma or a URI as SQLite does.
+func IsOn(value string) bool {
+	if n, err := strconv.Atoi(value); err == nil {
+		return n != 0
+	}
+	return slices.Contains([]string{"on", "yes", "true"}, strings.ToLower(value))
+}

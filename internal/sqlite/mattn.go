@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"unsafe"
 
 	"github.com/mattn/go-sqlite3"
 
@@ -39,14 +40,29 @@ func fileURL(path, settings string) string {
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String()
 }
 
+var modeSettings = [...]string{
+	QueryOnly:    "mode=rw&_query_only=1",
+	ReadWrite:    "mode=rw&_sync=FULL",
+	Create:       "mode=rwc&_sync=FULL",
+	Exclusive:    "mode=rw&_sync=FULL&_locking_mode=EXCLUSIVE",
+	NoCheckpoint: "mode=ro",
+	Guest:        "mode=ro&readonly_shm=1",
+	WithoutWAL:   "mode=ro&immutable=1",
+	WithoutShm:   "mode=ro&vfs=unix-none&_locking_mode=EXCLUSIVE",
+}
+
 func open(path string, options Options) (Conn, error) {
 	settings := fmt.Sprintf("%s&_busy_timeout=%d&_stmt_cache_size=%d&_mutex=no",
 		modeSettings[options.Mode], options.BusyTimeout.Milliseconds(), options.CachedStatements)
-	db, err := SQLDriver().Open(fileURL(path, settings))
+	if len(options.Settings) > 0 {
+		settings = options.Settings.Encode() + "&" + settings // the first of a name counts
+	}
+	opened, err := OpenBare(fileURL(path, settings), options.Extensions, nil)
 	if err != nil {
 		return nil, err
 	}
-	return mattnConn{db.(*sqlite3.SQLiteConn)}, nil
+	db := opened.(*sqlite3.SQLiteConn)
+	return &mattnConn{db: db, handle: handleOf(db, "db")}, nil
 }
 
 func details(err error) (code Code, cause error) {
@@ -57,14 +73,25 @@ func details(err error) (code Code, cause error) {
 	return Code(e.Code), cause
 }
 
+// Stale reports whether err says that a transaction cannot begin to write, as
+// another has committed since it began to read. Its code is Busy, but no wait helps.
+func Stale(err error) bool {
+	e, _ := errors.AsType[sqlite3.Error](err)
+	return e.ExtendedCode == sqlite3.ErrBusySnapshot
+}
+
+type mattnConn struct {
+	db     *sqlite3.SQLiteConn
+	handle unsafe.Pointer // SQLite's
+}
+
 // Each wrapper is one pointer, so that putting it in an interface allocates nothing.
 type (
-	mattnConn struct{ db *sqlite3.SQLiteConn }
 	mattnStmt struct{ stmt *sqlite3.SQLiteStmt }
 	mattnRows struct{ *sqlite3.SQLiteRows }
 )
 
-func (c mattnConn) Prepare(text string) (Stmt, error) {
+func (c *mattnConn) Prepare(text string) (Stmt, error) {
 	stmt, err := c.db.Prepare(text)
 	if err != nil {
 		return nil, err
@@ -72,36 +99,40 @@ func (c mattnConn) Prepare(text string) (Stmt, error) {
 	return mattnStmt{stmt.(*sqlite3.SQLiteStmt)}, nil
 }
 
-func (c mattnConn) Exec(ctx context.Context, text string, args []driver.NamedValue) error {
+func (c *mattnConn) Exec(ctx context.Context, text string, args []driver.NamedValue) error {
 	_, err := c.db.ExecContext(ctx, text, args)
 	return err
 }
 
-func (c mattnConn) Query(ctx context.Context, text string, args []driver.NamedValue) (Rows, error) {
+func (c *mattnConn) Query(ctx context.Context, text string, args []driver.NamedValue) (Rows, error) {
 	return wrapRows(c.db.QueryContext(ctx, text, args))
 }
 
-func (c mattnConn) SetAuthorizer(authorize Authorizer) {
+func (c *mattnConn) SetAuthorizer(authorize Authorizer) {
 	c.db.RegisterAuthorizer(func(action int, first, second, database string) int {
 		return int(authorize(Action(action), first, second, database))
 	})
 }
 
-func (c mattnConn) CreateFunction(name string, f Function) error {
+func (c *mattnConn) CreateFunction(name string, f Function) error {
 	return c.db.RegisterFunc(name, f, true)
 }
 
-func (c mattnConn) BackupTo(to Conn) (Backup, error) {
-	backup, err := to.(mattnConn).db.Backup("main", c.db, "main")
+func (c *mattnConn) CreateCounter(name string, read func() int64) error {
+	return c.db.RegisterFunc(name, read, false)
+}
+
+func (c *mattnConn) BackupTo(to Conn) (Backup, error) {
+	backup, err := to.(*mattnConn).db.Backup("main", c.db, "main")
 	if err != nil {
 		return nil, err
 	}
 	return backup, nil
 }
 
-func (c mattnConn) AutoCommit() bool         { return c.db.AutoCommit() }
-func (c mattnConn) CallHook(hook Hook) error { return hook(c.db) }
-func (c mattnConn) Close() error             { return c.db.Close() }
+func (c *mattnConn) AutoCommit() bool         { return c.db.AutoCommit() }
+func (c *mattnConn) CallHook(hook Hook) error { return hook(c.db) }
+func (c *mattnConn) Close() error             { return c.db.Close() }
 
 func (s mattnStmt) Inputs() int    { return s.stmt.NumInput() }
 func (s mattnStmt) ReadOnly() bool { return s.stmt.Readonly() }

@@ -26,14 +26,28 @@ const (
 	typeBlob    = 4
 )
 
+// statement rests on the fields that lead to it.
+func (r mattnRows) statement() *C.sqlite3_stmt {
+	return (*C.sqlite3_stmt)(reflect.ValueOf(r.SQLiteRows).Elem().FieldByName("s").Elem().FieldByName("s").UnsafePointer())
+}
+
+// text returns a column of the current row if that is stored as text, else "".
+func (r mattnRows) text(i int) string {
+	stmt, column := r.statement(), C.int(i)
+	if C.sqlite3_column_type(stmt, column) != typeText {
+		return ""
+	}
+	return C.GoStringN((*C.char)(C.sqlite3_column_blob(stmt, column)), C.sqlite3_column_bytes(stmt, column))
+}
+
 // NextWithin reads the row itself, as go-sqlite3 would copy values of any size,
 // and Go cannot recover from an allocation that fails. It rests on Next stepping
-// but copying nothing when it has no destination, and on the fields that lead to the statement.
+// but copying nothing when it has no destination.
 func (r mattnRows) NextWithin(dest []driver.Value, limit int) error {
 	if err := r.Next(nil); err != nil {
 		return err
 	}
-	stmt := (*C.sqlite3_stmt)(reflect.ValueOf(r.SQLiteRows).Elem().FieldByName("s").Elem().FieldByName("s").UnsafePointer())
+	stmt := r.statement()
 	for i := range dest {
 		column := C.int(i)
 		switch kind := C.sqlite3_column_type(stmt, column); kind {

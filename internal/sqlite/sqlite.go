@@ -9,7 +9,8 @@
 //
 // All that rests on how a driver works inside is in files named for it, such as
 // mattn.go. They implement [Conn], [Stmt] and [Rows], and declare [Hook], [Version],
-// [SQLDriver], [OpenReadOnly], open and details. The driver must pass package sqlitetest.
+// [SQLDriver], [OpenReadOnly], [ParseDSN] and the other functions of those files.
+// The driver must pass package sqlitetest.
 //
 // # Errors
 //
@@ -21,6 +22,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"net/url"
 	"time"
 )
 
@@ -77,6 +79,10 @@ type Options struct {
 	// CachedStatements is how many of the texts given to [Conn.Exec] and
 	// [Conn.Query] the driver may keep compiled.
 	CachedStatements int
+	// Settings are those of a [DSN].
+	Settings url.Values
+	// Extensions are the libraries to load.
+	Extensions []string
 }
 
 // Conn is a connection. It has no mutex: the caller keeps calls to it, its
@@ -94,12 +100,22 @@ type Conn interface {
 	Query(ctx context.Context, text string, args []driver.NamedValue) (Rows, error)
 	// AutoCommit is true outside a transaction, as after an error that rolled one back.
 	AutoCommit() bool
+	// Counters can be called at any time, also from a SQL function.
+	Counters() Counters
+	// SetLastRowid sets what last_insert_rowid() gives.
+	SetLastRowid(int64)
+	// MayBreakDeferredKeys is false if no foreign key can make COMMIT fail.
+	MayBreakDeferredKeys() bool
+	// EnforceForeignKeys is PRAGMA foreign_keys, but also works inside a transaction.
+	EnforceForeignKeys(on bool) error
 
 	// SetAuthorizer has each statement checked while it is compiled. That can
 	// happen again when it runs, if the schema has changed.
 	SetAuthorizer(Authorizer)
 	// CreateFunction adds a deterministic SQL function.
 	CreateFunction(name string, f Function) error
+	// CreateCounter adds a SQL function without arguments, or replaces one of SQLite's.
+	CreateCounter(name string, read func() int64) error
 	// CallHook hands the driver's own connection to an application's hook.
 	CallHook(Hook) error
 	// BackupTo starts a copy of the main database over that of another connection.
@@ -112,11 +128,16 @@ type Conn interface {
 	Close() error
 }
 
+// Counters are what changes(), total_changes() and last_insert_rowid() give.
+type Counters struct{ Changes, Total, Rowid int64 }
+
 // Stmt is a compiled statement. It can be run again, also after an error, once
 // its last rows are closed.
 type Stmt interface {
 	// Inputs is the number of arguments that it takes.
 	Inputs() int
+	// InputName is the name of an argument, counted from 0, with its prefix. That of a plain ? is "".
+	InputName(i int) string
 	// ReadOnly is SQLite's word that it does not change the file.
 	ReadOnly() bool
 	// Exec runs a statement that returns no rows to its end, and counts the rows that it changed.
