@@ -18,7 +18,7 @@ import (
 func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome, error) {
 	if !crash.Without(crash.ReceiptCheck) {
 		if outcome, found, err := tx.earlierOutcome(r); found || err != nil {
-			outcome.Seq = r.Seq
+			outcome.Seq, tx.recalled = r.Seq, true
 			return outcome, err
 		}
 	}

@@ -56,11 +56,7 @@ func (f *File) backup(ctx context.Context, path string, copyTo func(target *File
 	if err := os.Rename(partial.path, path); err != nil {
 		return 0, err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return 0, err
-	}
-	return version, errors.Join(dir.Sync(), dir.Close())
+	return version, flush(filepath.Dir(path))
 }
 
 // copyTo copies page by page, which blocks no writer. VACUUM INTO

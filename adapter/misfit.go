@@ -30,6 +30,8 @@ func (f *File) foreignWAL(ctx context.Context, files dbfiles.Files) (bool, error
 	switch {
 	case err == nil:
 		defer together.Close()
+	case sqlite.CodeOf(err) == sqlite.ReadOnly && system.StateOf(f.path+"-journal").Exists():
+		return false, nil // the power failed during the switch to WAL, which the next open rolls back
 	case !damaged(err):
 		return false, err
 	}

@@ -26,6 +26,8 @@ type Tx struct {
 	entries     []protocol.Entry
 	changeBytes int
 	changes     changeList
+	// recalled says that a request was answered from its receipt.
+	recalled bool
 	// overdue is when the request under way is given up. It is zero outside one.
 	overdue   time.Time
 	observers []Observer
@@ -142,7 +144,11 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	switch code := sqlite.CodeOf(err); {
 	case err == nil:
 		// A commit to a file that was deleted meanwhile succeeds, but nobody will find it.
-		if err = tx.file.Check(); err == nil {
+		err = tx.file.Check()
+		if err == nil && tx.recalled && len(tx.entries) == 0 && tx.settings.Synchronous == Full {
+			err = tx.file.flushWAL()
+		}
+		if err == nil {
 			if tx.keepBaseline {
 				next := tx.baseline
 				next.start, tx.lastBaseline = tx.head, &next

@@ -60,3 +60,32 @@ func TestThePowerLossRunNoticesAMissingFlush(t *testing.T) {
 		t.Logf("without the %s flush: %v", without, err)
 	}
 }
+
+// A commit whose writer was killed before its flush can be read, and is not durable yet.
+func TestAResendIsAnsweredOnlyOnceItsCommitIsDurable(t *testing.T) {
+	resent := 0
+	for seed := uint64(1); resent < 8; seed++ {
+		d := newDisk()
+		var promises []promise
+		for _, e := range recording(t, plan{Seed: seed, Sessions: 8, Steps: 6, Resend: true}) {
+			if d.apply(e); e.kind == acknowledged {
+				promises = append(promises, e.promise)
+			}
+			if e.class() != "acknowledgement of "+string(byResend) {
+				continue
+			}
+			resent++
+			if err := checkImage(d.image(func([]event) []event { return nil }), promises, modes[0]); err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+		}
+	}
+}
+
+func TestAFileOpensWhereverThePowerFailedInItsCreation(t *testing.T) {
+	events := recording(t, plan{Seed: 1, Sessions: 1, Steps: 6})
+	firstFlush := slices.IndexFunc(events, func(e event) bool { return e.class() == "flush of wal" })
+	if err := cutAndCheck(events[:firstFlush+1], 1, 120, tally{}); err != nil {
+		t.Fatal(err)
+	}
+}
