@@ -62,12 +62,13 @@ func TestThePowerLossRunNoticesAMissingFlush(t *testing.T) {
 }
 
 // A commit whose writer was killed before its flush can be read, and is not durable yet.
+// The member is alone and direct, since another's commit or a leader's new term would flush it.
 func TestAResendIsAnsweredOnlyOnceItsCommitIsDurable(t *testing.T) {
 	resent := 0
-	for seed := uint64(1); resent < 8; seed++ {
+	for seed := uint64(1); resent < 5; seed++ {
 		d := newDisk()
 		var promises []promise
-		for _, e := range recording(t, plan{Seed: seed, Sessions: 8, Steps: 6, Resend: true}) {
+		for _, e := range recording(t, plan{Seed: seed, Sessions: 4, Steps: 20, Cast: []mode{direct}, Resend: true}) {
 			if d.apply(e); e.kind == acknowledged {
 				promises = append(promises, e.promise)
 			}

@@ -19,6 +19,8 @@ type plan struct {
 	Sessions int
 	// Steps is the most that one member does in a session.
 	Steps int
+	// Cast, if set, has the members of every session.
+	Cast []mode
 	// Bulk adds a session that fills the WAL, so that hostd checkpoints unasked.
 	Bulk bool
 	// Resend has a killed member's successor settle its last commit, by sending it again with its id.
@@ -88,7 +90,11 @@ func (p plan) conduct() error {
 	first := random.IntN(len(casts))
 	for session := range p.Sessions {
 		var members errgroup.Group
-		for i, mode := range casts[(first+session)%len(casts)] {
+		cast := p.Cast
+		if cast == nil {
+			cast = casts[(first+session)%len(casts)]
+		}
+		for i, mode := range cast {
 			m := member{Name: fmt.Sprintf("s%dm%d", session, i), Mode: mode, Seed: random.Uint64(), Steps: p.Steps/2 + random.IntN(p.Steps/2+1)}
 			m.Bulk = p.Bulk && session == p.Sessions-1 && i == 0
 			members.Go(func() error { return p.supervise(m) })
