@@ -40,8 +40,9 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 	}
 	db := &DB{
 		member: m, locks: coord.NewLocks(m), channels: coord.NewChannels(m),
-		sources: source.New(m), syncs: replica.New(m), sql: sqldriver.Pool(m),
+		sources: source.New(m), syncs: replica.New(m),
 	}
+	db.sql = sqldriver.Pool(sqldriver.Host{Member: m, DB: db})
 	if err := db.syncs.Start(ctx, config.syncs); err != nil {
 		_ = db.Close()
 		return nil, err

@@ -100,8 +100,8 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestOnePackageCallsTheDriver(t *testing.T) {
 	eachImport(t, func(file, imported string) {
-		const hasWithSQLHook = "sql.go"
-		if strings.Contains(imported, "go-sqlite3") && path.Dir(file) != "internal/sqlite" && file != hasWithSQLHook {
+		namesHooks := file == "sql.go" || file == "driver.go"
+		if strings.Contains(imported, "go-sqlite3") && path.Dir(file) != "internal/sqlite" && !namesHooks {
 			t.Errorf("%s imports the driver", file)
 		}
 	})

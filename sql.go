@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/json"
 	"iter"
 
 	"github.com/mattn/go-sqlite3"
@@ -19,19 +20,19 @@ import (
 // registering functions. As the leader may lack them, the member then commits
 // its sql ops itself.
 func WithSQLHook(hook func(*sqlite3.SQLiteConn) error) Option {
-	return func(c *openConfig) { c.Hook = hook }
+	return func(c *openConfig) { c.SQL.Hook = hook }
 }
 
 // SQL is the op that runs one statement on the application's own tables. It
-// takes the arguments that database/sql does. Its result is {"changes":N}, with
-// "rows" for RETURNING.
+// takes the arguments that database/sql does, [sql.Named] too. Its result is
+// {"changes":N}, with "rows" for RETURNING: see [SQLRows].
 func SQL(statement string, args ...any) Op {
 	encoded, err := protocol.SQLArgs(args)
 	return model.WithError(Op{Kind: OpSQL, SQL: statement, Args: encoded}, err)
 }
 
 // SQL returns the member's pool of go-sqlite3 connections, with foreign keys on.
-// Closing the DB closes it.
+// Closing the DB closes it. If the application closes it, the next call gives a new one.
 //
 // A write, or a transaction that is not ReadOnly, waits its turn on the writer
 // lock and runs in this process. If it wrote, it takes a version and watchers
@@ -55,6 +56,17 @@ type SQLRow struct {
 // MarshalJSON gives an object of the columns. A blob is {"blob": base64}.
 func (r SQLRow) MarshalJSON() ([]byte, error) {
 	return protocol.AppendSQLRow(nil, r.Columns, r.Values), nil
+}
+
+// Scan copies the values to dest, as [sql.Rows.Scan] does. Text or a number is
+// read as a time where dest needs one.
+func (r SQLRow) Scan(dest ...any) error { return sqldriver.Scan(r.Columns, r.Values, dest...) }
+
+// SQLRows returns the rows in the result of an [SQL] op, which is one of a receipt's Results.
+func SQLRows(result json.RawMessage) ([]SQLRow, error) {
+	var rows []SQLRow
+	err := protocol.SQLRows(result, func(columns []string, values []driver.Value) { rows = append(rows, SQLRow{columns, values}) })
+	return rows, err
 }
 
 // QuerySQL streams the rows of one statement that only reads. It suits SQL that

@@ -64,6 +64,9 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	tx.overdue = time.Now().Add(max(minRunTime, time.Until(time.Unix(0, r.Deadline))))
 	defer func() { tx.overdue = time.Time{} }()
 	results, rejection := tx.applyOps(ctx, r.Ops)
+	if rejection == nil {
+		rejection = tx.checkRebuilds()
+	}
 	if rejection != nil {
 		if !isRejection(rejection) || !tx.InTransaction() {
 			return "", rejection

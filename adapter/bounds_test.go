@@ -96,7 +96,7 @@ func TestADeleteTakesItsKeysAPageAtATime(t *testing.T) {
 func TestALargeRequestIsLeftToItsSender(t *testing.T) {
 	for size, want := range map[int]bool{100: true, maxForwarded: false} {
 		r := &protocol.Request{Ops: []protocol.Op{{Kind: protocol.OpPut, Value: document(size)}}}
-		if got := CommittableBy(r, Capabilities()); got != want {
+		if got := CommittableBy(r, Capabilities(false)); got != want {
 			t.Errorf("a request of %d bytes goes to the leader: %v", size, got)
 		}
 	}
@@ -104,7 +104,7 @@ func TestALargeRequestIsLeftToItsSender(t *testing.T) {
 
 func TestAStatementWithLargeArgumentsIsNotKept(t *testing.T) {
 	s := newSender(t, Settings{})
-	conn, err := s.conn.file.ConnectSQL(nil, true)
+	conn, err := s.conn.file.ConnectSQL(SQLSetup{}, SQLUse{Confined: true})
 	s.check(err)
 	const text = `SELECT length(?)`
 	statement, err := conn.Prepare(text)

@@ -1,9 +1,14 @@
 package adapter
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"os"
 	"slices"
+	"sync"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // The capabilities of checking a request's Schemas and its Epochs. Those of its
@@ -22,13 +27,26 @@ func opKinds() []string {
 	return kinds
 }
 
-// Capabilities lists what this build can commit for others.
-func Capabilities() []string {
+// sqlDialect is a capability that names all that makes the same SQL mean something
+// else in another process: its SQLite, and the zone of 'localtime'.
+var sqlDialect = sync.OnceValue(func() string {
+	zoneName, hasZone := os.LookupEnv("TZ")
+	zone, _ := os.ReadFile("/etc/localtime") // without it the zone is UTC
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q %q %q", SQLiteVersion(), sqlite.CompileOptions(), hasZone, zoneName, os.Getenv("TZDIR"), zone))
+	return fmt.Sprintf("sql-%x", sum[:8])
+})
+
+// Capabilities lists what this process can commit for others. With a custom [SQLSetup],
+// its SQL is like no other's.
+func Capabilities(customSQL bool) []string {
 	all := opKinds()
 	for _, kind := range slices.Clone(all) {
 		for _, f := range opSpecs[protocol.OpKind(kind)].features {
 			all = addName(all, f.capability)
 		}
+	}
+	if !customSQL {
+		all = append(all, sqlDialect())
 	}
 	return append(all, capabilitySchema, capabilityEpoch)
 }
@@ -47,7 +65,7 @@ func CommittableBy(r *protocol.Request, capabilities []string) bool {
 	for i := range r.Ops {
 		op := &r.Ops[i]
 		spec := opSpecs[op.Kind]
-		if spec == nil || !has(string(op.Kind)) {
+		if spec == nil || !has(string(op.Kind)) || op.Kind == protocol.OpSQL && !has(sqlDialect()) {
 			return false
 		}
 		for _, f := range spec.features {

@@ -78,7 +78,8 @@ var (
 
 const (
 	// A WAL that grew behind a slow reader shrinks to 16 MiB. fullfsync is for macOS.
-	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = %d`
+	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = %d`
+	largeCache   = `PRAGMA cache_size = -8192`
 	// checkpointBytes is twice SQLite's default: a page that is written often goes to the file once.
 	checkpointBytes = 8 << 20
 )
@@ -130,11 +131,15 @@ func (f *File) open(options sqlite.Options) (*Conn, error) {
 
 // Connect opens a connection that can write. Its error may be Busy.
 func (f *File) Connect() (*Conn, error) {
-	c, err := f.connect(writeOptions)
+	return f.connectToWrite(writeOptions, largeCache)
+}
+
+func (f *File) connectToWrite(options sqlite.Options, morePragmas string) (*Conn, error) {
+	c, err := f.connect(options)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)); err != nil {
+	if err := c.Script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)+";"+morePragmas); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil

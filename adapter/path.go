@@ -9,6 +9,7 @@ import (
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
 
@@ -45,6 +46,14 @@ func Resolve(path string) (string, error) {
 		}
 	}
 	return "", protocol.Errorf(protocol.Invalid, "%s is a loop of symbolic links", path)
+}
+
+// CheckNotDSN refuses a connection string, unless a file has that very name.
+func CheckNotDSN(path string) error {
+	if !sqlite.LooksLikeDSN(path) || system.StateOf(path).Exists() {
+		return nil
+	}
+	return protocol.Errorf(protocol.Invalid, `%q is a connection string, not the path of a file: give the path alone, or in Go open it with sql.Open("hostd", …)`, path)
 }
 
 // maxPath is what SQLite takes (512 bytes), less room for "-journal".

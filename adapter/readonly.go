@@ -58,7 +58,8 @@ func (f *File) openToRead(options sqlite.Options) (*Conn, error) {
 	switch {
 	case files.WAL.Exists() && files.Shm.Exists(), system.StateOf(f.path + "-journal").Exists():
 		// It must not wait for a lock: the member that holds it may be deleting both.
-		c, err := f.open(sqlite.Options{Mode: sqlite.Guest, CachedStatements: options.CachedStatements})
+		options.Mode, options.BusyTimeout = sqlite.Guest, 0
+		c, err := f.open(options)
 		if now := dbfiles.Look(f.path); sqlite.CodeOf(err) == sqlite.CantOpen && now.Shm.ID != files.Shm.ID {
 			now.RemoveOwnWAL()
 			return nil, dbfiles.ErrChanging

@@ -68,8 +68,8 @@ func TestHashIgnoresSpellingAndNeverChanges(t *testing.T) {
 
 func TestTheReleasedCapabilitiesAreStillOffered(t *testing.T) {
 	for _, released := range strings.Fields("delete dropIndex incr index insert meta patch put sql truncate where schema epoch") {
-		if !slices.Contains(Capabilities(), released) {
-			t.Errorf("%q is not among %q", released, Capabilities())
+		if !slices.Contains(Capabilities(false), released) {
+			t.Errorf("%q is not among %q", released, Capabilities(false))
 		}
 	}
 }

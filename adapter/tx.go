@@ -28,6 +28,8 @@ type Tx struct {
 	changes     changeList
 	// recalled says that a request was answered from its receipt.
 	recalled bool
+	// unflushed says that COMMIT may not flush, though it should.
+	unflushed bool
 	// overdue is when the request under way is given up. It is zero outside one.
 	overdue   time.Time
 	observers []Observer
@@ -60,38 +62,55 @@ func (tx *Tx) HasUserTables() bool { return tx.userTables }
 type position struct{ version, bytes int64 }
 
 // Begin takes SQLite's write lock without waiting: its error may be Busy. Taking
-// it at once means that nothing the transaction reads can go stale.
+// it at once means that nothing the transaction reads can go stale. A user's
+// transaction that has only read so far becomes this one.
 func (c *Conn) Begin() (*Tx, error) {
 	if err := c.checkMainFile(); err != nil { // Commit checks the WAL too
 		return nil, err
 	}
-	if err := c.Do(`BEGIN IMMEDIATE`); err != nil {
+	begin, upgrade := `BEGIN IMMEDIATE`, c.user != nil && c.InTransaction()
+	if upgrade {
+		begin = `UPDATE main.hostd_info SET format = format WHERE false`
+	}
+	if err := c.Do(begin); sqlite.Stale(err) {
+		return nil, protocol.Errorf(protocol.Conflict, "database is locked: this connection is still reading a state that others have changed since, "+
+			"and cannot write to it. Close its rows first, or begin a transaction that is not ReadOnly")
+	} else if err != nil {
 		return nil, err
 	}
 	if c.user != nil {
-		c.user.written = nil
+		c.user.begin()
 	}
 	tx := &Tx{conn: c}
 	if err := tx.readBaseline(); err != nil {
 		tx.Rollback()
 		return nil, err
 	}
-	if want := tx.settings.Synchronous; want != c.synchronous {
+	if want := c.durability(tx.settings); want != c.synchronous && upgrade {
+		tx.unflushed = want == Full
+	} else if want != c.synchronous {
 		tx.Rollback() // the setting cannot change inside a transaction
-		pragma := `PRAGMA synchronous = FULL`
-		if want == Normal {
-			pragma = `PRAGMA synchronous = NORMAL`
-		}
-		if err := c.Script(context.Background(), pragma); err != nil {
+		if err := c.setDurability(want); err != nil {
 			return nil, err
 		}
-		c.synchronous = want
 		return c.Begin()
 	}
 	for _, observe := range c.file.observers {
 		tx.observers = append(tx.observers, observe(tx))
 	}
 	return tx, nil
+}
+
+func (c *Conn) setDurability(durability string) error {
+	pragma := `PRAGMA synchronous = FULL`
+	if durability == Normal {
+		pragma = `PRAGMA synchronous = NORMAL`
+	}
+	err := c.Script(context.Background(), pragma)
+	if err == nil {
+		c.synchronous = durability
+	}
+	return err
 }
 
 func (tx *Tx) readBaseline() (err error) {
@@ -145,7 +164,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	case err == nil:
 		// A commit to a file that was deleted meanwhile succeeds, but nobody will find it.
 		err = tx.file.Check()
-		if err == nil && tx.recalled && len(tx.entries) == 0 && tx.settings.Synchronous == Full {
+		if err == nil && (tx.unflushed || tx.recalled && len(tx.entries) == 0 && tx.settings.Synchronous == Full) {
 			err = tx.file.flushWAL()
 		}
 		if err == nil {

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"encoding/json"
@@ -68,10 +69,10 @@ func (c *Conn) PrepareJSON(text string, encoded []json.RawMessage) (*Statement, 
 	if len(statements) != 1 {
 		return nil, nil, protocol.Errorf(protocol.Invalid, "the SQL holds %d statements, and must hold one: give each its own op", len(statements))
 	}
-	values := make([]driver.Value, len(encoded))
+	args := make([]driver.NamedValue, len(encoded))
 	for i := range encoded {
 		var err error
-		if values[i], err = protocol.SQLValue(encoded[i]); err != nil {
+		if args[i], err = protocol.SQLArg(encoded[i]); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -79,11 +80,42 @@ func (c *Conn) PrepareJSON(text string, encoded []json.RawMessage) (*Statement, 
 	if err != nil {
 		return nil, nil, UserError(err)
 	}
-	if want := s.Inputs(); want != len(values) {
+	if args, err = s.Place(args); err != nil {
 		s.Release()
-		return nil, nil, protocol.Errorf(protocol.Invalid, "the statement takes %d arguments, and got %d", want, len(values))
+		return nil, nil, err
 	}
-	return s, bind(nil, values), nil
+	return s, args, nil
+}
+
+// Place returns an argument for each of the statement's parameters, in their order:
+// that of its name, or else that in its place. Each must have one, and none be left over.
+func (s *Statement) Place(args []driver.NamedValue) ([]driver.NamedValue, error) {
+	byName := map[string]int{}
+	for i, arg := range args {
+		if arg.Name != "" {
+			byName[arg.Name] = i
+		}
+	}
+	if len(byName) == 0 && s.Inputs() != len(args) {
+		return nil, protocol.Errorf(protocol.Invalid, "the statement takes %d arguments, and got %d", s.Inputs(), len(args))
+	}
+	placed, used := make([]driver.NamedValue, s.Inputs()), make([]bool, len(args))
+	for i := range placed {
+		from, parameter := i, ""
+		if len(byName) > 0 {
+			parameter = s.stmt.InputName(i)
+		}
+		if named, found := byName[parameter[min(1, len(parameter)):]]; found {
+			from = named
+		} else if i >= len(args) || args[i].Name != "" {
+			return nil, protocol.Errorf(protocol.Invalid, "no argument is given for the statement's parameter %s", cmp.Or(parameter, strconv.Itoa(i+1)))
+		}
+		placed[i], used[from] = driver.NamedValue{Ordinal: i + 1, Value: args[from].Value}, true
+	}
+	if i := slices.Index(used, false); i >= 0 {
+		return nil, protocol.Errorf(protocol.Invalid, "the statement has no parameter left for the argument %s", cmp.Or(args[i].Name, strconv.Itoa(i+1)))
+	}
+	return placed, nil
 }
 
 // UserError gives a kind to the errors that are a statement's own fault.
@@ -119,6 +151,15 @@ func (r Rows) AsStored() []string {
 // DataVersion changes when another connection has committed.
 func (c *Conn) DataVersion() (int64, error) {
 	r, err := c.QueryRow(`PRAGMA data_version`)
+	if err != nil {
+		return 0, err
+	}
+	return r.Int(0), nil
+}
+
+// SchemaVersion changes with the schema, and with the places of its tables in the file.
+func (c *Conn) SchemaVersion() (int64, error) {
+	r, err := c.QueryRow(`PRAGMA schema_version`)
 	if err != nil {
 		return 0, err
 	}

@@ -24,7 +24,7 @@ const (
 
 func (r *Router) busConfig(route *Route) ipcbus.Config {
 	return ipcbus.Config{
-		Self:   ipcbus.Info{ID: r.config.ID, Name: r.config.Name, Capabilities: adapter.Capabilities()},
+		Self:   ipcbus.Info{ID: r.config.ID, Name: r.config.Name, Capabilities: adapter.Capabilities(r.config.OwnSQL)},
 		Group:  fmt.Sprintf("%s-%x", r.file.Identity(), r.file.Inode()),
 		Handle: func(message ipcbus.Message) { r.receive(route, message) },
 	}

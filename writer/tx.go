@@ -49,15 +49,16 @@ func (w *Writer) beginFenced(ctx context.Context, conn *adapter.Conn) (tx *adapt
 // of one statement. No term can end while the transaction is open.
 func (t *Tx) CheckFences(ctx context.Context) error { return t.tx.CheckFences(t.writer.Fences(ctx)...) }
 
+// CheckDeferredKeys is [adapter.Tx.CheckDeferredKeys].
+func (t *Tx) CheckDeferredKeys() error { return t.tx.CheckDeferredKeys() }
+
 // Commit ends the transaction, and announces the commits that it logged. The
 // tables that users' statements wrote in it make one more.
 func (t *Tx) Commit() error {
 	defer t.Rollback()
-	restore, err := t.tx.LogTables()
-	if err != nil {
+	if err := t.tx.LogTables(); err != nil {
 		return err
 	}
-	defer restore()
 	w := t.writer
 	t.writer = nil
 	entries, err := w.finish(t.tx)

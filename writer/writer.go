@@ -9,7 +9,6 @@ import (
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
-	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 )
@@ -19,8 +18,8 @@ type Config struct {
 	// Done is called with answers and the commits just logged, from any
 	// goroutine. It must not block.
 	Done func([]Answer, []protocol.Entry)
-	// Hook prepares the connection for requests that contain users' SQL.
-	Hook sqlite.Hook
+	// SQL prepares the connection for requests that contain users' SQL.
+	SQL adapter.SQLSetup
 }
 
 // Writer is one member's way to write. It is safe for concurrent use.
@@ -86,7 +85,7 @@ func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 func (w *Writer) begin(sql bool) (tx *adapter.Tx, err error) {
 	conn, connect := &w.conn, w.file.Connect
 	if sql {
-		conn, connect = &w.sqlConn, func() (*adapter.Conn, error) { return w.file.ConnectSQL(w.config.Hook, true) }
+		conn, connect = &w.sqlConn, func() (*adapter.Conn, error) { return w.file.ConnectSQL(w.config.SQL, adapter.SQLUse{Confined: true}) }
 	}
 	if *conn == nil {
 		if *conn, err = connect(); err != nil {

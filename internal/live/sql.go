@@ -28,7 +28,8 @@ const (
 // Statement is a user's read, on a connection of its own: a *sqldriver.Query.
 type Statement interface {
 	Run(ctx context.Context, visit func(columns []string, values []driver.Value) bool) (version int64, err error)
-	Shape() (columns, tables []string)
+	TraceSources()
+	Shape() (columns []string, sources adapter.Sources)
 	Versions(ctx context.Context) (version, dataVersion int64, err error)
 }
 
@@ -44,6 +45,7 @@ type SQLResult struct {
 func FollowSQL(ctx context.Context, m *member.Member, statement Statement, changed func(SQLResult) bool) error {
 	l := liveSQL{statement: statement, writer: m.SQLWriter(), reader: m.Log().Follow(0)}
 	defer l.reader.Close()
+	statement.TraceSources()
 	return l.follow(ctx, changed)
 }
 
@@ -51,7 +53,7 @@ type liveSQL struct {
 	statement Statement
 	writer    member.SQLWriter
 	reader    *tail.Reader
-	tables    []string // that the last run read
+	sources   adapter.Sources // of the last run
 	seen      observation
 }
 
@@ -75,7 +77,7 @@ func (l *liveSQL) follow(ctx context.Context, changed func(SQLResult) bool) erro
 		}
 		rested := time.Now().Add(max(burstPause, time.Since(started)))
 		result.Version, l.reader.Version = version, version
-		result.Columns, l.tables = l.statement.Shape()
+		result.Columns, l.sources = l.statement.Shape()
 		if last.Rows == nil || !slices.Equal(last.Columns, result.Columns) || !reflect.DeepEqual(last.Rows, result.Rows) {
 			if last = result; !changed(result) {
 				return nil
@@ -117,7 +119,7 @@ func (l *liveSQL) memberWrites(ctx context.Context) (bool, error) {
 }
 
 func (l *liveSQL) concerns(entry protocol.Entry) bool {
-	if slices.ContainsFunc(l.tables, func(table string) bool { return strings.HasPrefix(table, "hostd_") }) && strings.Contains(entry.Changes, `"collection":`) {
+	if l.sources.Anything || l.sources.Documents && strings.Contains(entry.Changes, `"collection":`) {
 		return true
 	}
 	if !strings.Contains(entry.Changes, `"tables":`) {
@@ -126,7 +128,7 @@ func (l *liveSQL) concerns(entry protocol.Entry) bool {
 	commit, err := entry.Commit()
 	for _, change := range commit.Changes {
 		for _, table := range change.Tables {
-			if table == adapter.SchemaTable || slices.ContainsFunc(l.tables, func(read string) bool { return strings.EqualFold(read, table) }) {
+			if table == adapter.SchemaTable || slices.ContainsFunc(l.sources.Tables, func(read string) bool { return strings.EqualFold(read, table) }) {
 				return true
 			}
 		}
@@ -140,6 +142,10 @@ func (l *liveSQL) outsiderWrote(ctx context.Context) (bool, error) {
 	var err error
 	if now.version, now.dataVersion, err = l.statement.Versions(ctx); err != nil || now.dataVersion == before.dataVersion {
 		return false, err
+	}
+	if l.sources.Anything { // also those of hostd's writes that take no version
+		l.seen.dataVersion = now.dataVersion
+		return true, nil
 	}
 	// A member that has just committed may not have left its trace yet.
 	const looks = 8

@@ -34,8 +34,8 @@ type Config struct {
 	UnsafeFilesystem bool
 	// Settings that are not zero are stored in the database.
 	Settings adapter.Settings
-	// Hook prepares each connection that runs users' SQL.
-	Hook   sqlite.Hook
+	// SQL prepares each connection that runs users' SQL.
+	SQL    adapter.SQLSetup
 	Logger *slog.Logger
 
 	roleTimeout time.Duration
@@ -75,6 +75,9 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
+	if err := adapter.CheckNotDSN(path); err != nil {
+		return nil, err
+	}
 	path, err := adapter.Resolve(path)
 	if err != nil {
 		return nil, protocol.AsError(err)
@@ -107,12 +110,12 @@ func assemble(path string, config Config) *Member {
 	// The writer and the log call the router, which is made from them.
 	m.writer = writer.New(m.file, m.dir, writer.Config{
 		Done: func(answers []writer.Answer, entries []protocol.Entry) { m.router.Committed(answers, entries) },
-		Hook: config.Hook,
+		SQL:  config.SQL,
 	})
 	m.log = tail.New(m.file, m.dir, config.Logger, func() func() { return m.router.SubscribeCommits() })
 	self := leader.Config{
 		ID: m.id, Name: config.Name, Participation: config.Participation, NoBus: config.NoBus,
-		OwnSQL: config.Hook != nil, RoleTimeout: config.roleTimeout, Logger: config.Logger,
+		OwnSQL: config.SQL.Custom(), RoleTimeout: config.roleTimeout, Logger: config.Logger,
 	}
 	m.router = leader.Join(m.file, m.dir, m.writer, m.log, self)
 	m.roles = leader.NewRoles(m.file, m.dir, m.writer, self)

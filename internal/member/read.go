@@ -64,11 +64,10 @@ func (m *Member) Backup(ctx context.Context, path string) (version int64, err er
 	return version, protocol.Typed(WhyInterrupted(ctx, err))
 }
 
-// ConnectSQL opens a connection for users' SQL, which the caller must close. A
-// confined one cannot reach beyond the database.
-func (m *Member) ConnectSQL(ctx context.Context, confined bool) (conn *adapter.Conn, err error) {
+// ConnectSQL opens a connection for users' SQL, which the caller must close.
+func (m *Member) ConnectSQL(ctx context.Context, use adapter.SQLUse) (conn *adapter.Conn, err error) {
 	err = m.file.WhileBusy(ctx, func() (err error) {
-		conn, err = m.file.ConnectSQL(m.config.Hook, confined)
+		conn, err = m.file.ConnectSQL(m.config.SQL, use)
 		return err
 	})
 	return conn, err

@@ -1,9 +1,12 @@
 package protocol
 
 import (
+	"bytes"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -38,7 +41,7 @@ func CheckSQL(statement string, args []json.RawMessage) ([]json.RawMessage, erro
 	for i := range args {
 		var err error
 		if args[i], err = CheckValue(args[i]); err == nil {
-			_, err = SQLValue(args[i])
+			_, err = SQLArg(args[i])
 		}
 		if err != nil {
 			return nil, Errorf(Invalid, "SQL argument %d: %w", i+1, err)
@@ -47,7 +50,20 @@ func CheckSQL(statement string, args []json.RawMessage) ([]json.RawMessage, erro
 	return args, nil
 }
 
-// SQLValue decodes an argument: null, a boolean, a number, text,
+// SQLArg decodes an argument: a value, or {"name": text, "value": value}.
+func SQLArg(arg json.RawMessage) (driver.NamedValue, error) {
+	var named struct {
+		Name  string          `json:"name"`
+		Value json.RawMessage `json:"value"`
+	}
+	if jsontext.Value(arg).Kind() != '{' || DecodeStrict(arg, &named) != nil || named.Name == "" || named.Value == nil {
+		named.Name, named.Value = "", arg
+	}
+	value, err := SQLValue(named.Value)
+	return driver.NamedValue{Name: named.Name, Value: value}, err
+}
+
+// SQLValue decodes a value: null, a boolean, a number, text,
 // {"blob": base64} or {"integer": digits}.
 func SQLValue(arg json.RawMessage) (driver.Value, error) {
 	switch jsontext.Value(arg).Kind() {
@@ -147,15 +163,64 @@ func AppendSQLRow(dst []byte, columns []string, values []driver.Value) []byte {
 func SQLArgs(args []any) ([]json.RawMessage, error) {
 	encoded := make([]json.RawMessage, len(args))
 	for i, arg := range args {
-		if raw, ok := arg.(json.RawMessage); ok {
-			encoded[i] = raw
-			continue
+		named, isNamed := arg.(sql.NamedArg)
+		if isNamed {
+			arg = named.Value
 		}
-		value, err := driver.DefaultParameterConverter.ConvertValue(arg)
-		if err != nil {
-			return nil, Errorf(Invalid, "SQL argument %d: %w", i+1, err)
+		raw, isRaw := arg.(json.RawMessage)
+		if !isRaw {
+			value, err := driver.DefaultParameterConverter.ConvertValue(arg)
+			if err != nil {
+				return nil, Errorf(Invalid, "SQL argument %d: %w", i+1, err)
+			}
+			raw = AppendSQLValue(nil, value)
 		}
-		encoded[i] = AppendSQLValue(nil, value)
+		if encoded[i] = raw; named.Name != "" {
+			encoded[i] = fmt.Appendf(nil, `{"name":%s,"value":%s}`, jsondoc.AppendString(nil, named.Name), raw)
+		}
 	}
 	return encoded, nil
+}
+
+// SQLRows passes visit each row in the result of an sql op.
+func SQLRows(result json.RawMessage, visit func(columns []string, values []driver.Value)) error {
+	var parsed struct {
+		Changes *int64            `json:"changes"`
+		Rows    []json.RawMessage `json:"rows"`
+	}
+	if DecodeStrict(result, &parsed) != nil || parsed.Changes == nil {
+		return Errorf(Invalid, "%.40s is not the result of an sql op", result)
+	}
+	for _, row := range parsed.Rows {
+		columns, values, err := readSQLRow(row)
+		if err != nil {
+			return Errorf(Invalid, "%.40s is not a row of an sql op: %w", row, err)
+		}
+		visit(columns, values)
+	}
+	return nil
+}
+
+func readSQLRow(row json.RawMessage) (columns []string, values []driver.Value, err error) {
+	in := jsontext.NewDecoder(bytes.NewReader(row))
+	if _, err := in.ReadToken(); err != nil {
+		return nil, nil, err
+	}
+	for in.PeekKind() != '}' {
+		name, err := in.ReadToken()
+		if err != nil {
+			return nil, nil, err
+		}
+		columns = append(columns, name.String())
+		raw, err := in.ReadValue()
+		if err != nil {
+			return nil, nil, err
+		}
+		value, err := SQLValue(json.RawMessage(raw))
+		if err != nil {
+			return nil, nil, err
+		}
+		values = append(values, value)
+	}
+	return columns, values, nil
 }

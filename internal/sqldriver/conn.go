@@ -10,114 +10,44 @@ import (
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
+	"github.com/hostd/hostd/internal/sqltext"
 	"github.com/hostd/hostd/writer"
 )
 
-// Connector implements driver.Connector.
-type Connector struct{ Member *member.Member }
-
-// Driver returns the underlying one, by which libraries choose their dialect.
-func (c *Connector) Driver() driver.Driver { return sqlite.SQLDriver() }
-
-// Connect implements driver.Connector.
-func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
-	db, err := c.Member.ConnectSQL(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	return &conn{Connector: c, db: db}, nil
-}
-
-type state int
-
-const (
-	idle state = iota
-	reading
-	writing
-	// aborted follows an error that rolled the transaction back. Without it, the
-	// transaction's later statements would each commit on their own.
-	aborted
-)
-
-var errAborted = protocol.Errorf(protocol.Failed, "an earlier error rolled the transaction back")
-
+// conn is one connection of a pool.
 type conn struct {
-	*Connector
-	db    *adapter.Conn
+	member *member.Member
+	db     *adapter.Conn
+	// dropIn has it do as the bare driver does, where the member's own pool is stricter.
+	dropIn bool
+
 	state state
 	tx    *writer.Tx // set while writing
+	// savepoints are those open, if the first of them began the transaction.
+	savepoints []string
 	// beganWith is the context of the last BeginTx. Each script has one of its own.
 	beganWith context.Context
+	// afterClose, if set, closes what was opened for this connection alone.
+	afterClose func() error
 }
 
-// Begin implements driver.Conn.
-func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
-
-// BeginTx implements driver.ConnBeginTx. A transaction that may write takes the
-// lock at once, so that what it reads cannot go stale.
-func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	if c.state != idle {
-		return nil, protocol.Errorf(protocol.Invalid, "cannot start a transaction within a transaction")
-	}
-	c.beganWith = ctx
-	if options.ReadOnly || c.Member.ReadOnly() {
-		if err := c.control("BEGIN"); err != nil {
-			return nil, err
-		}
-		c.state = reading
-		return c, nil
-	}
-	if err := c.beginWrite(ctx); err != nil {
+func connect(ctx context.Context, m *member.Member, dsn *sqlite.DSN) (*conn, error) {
+	db, err := m.ConnectSQL(ctx, adapter.SQLUse{DSN: dsn})
+	if err != nil {
 		return nil, err
 	}
-	c.tx.Interactive()
-	return c, nil
-}
-
-func (c *conn) beginWrite(ctx context.Context) (err error) {
-	if c.tx, err = c.Member.SQLWriter().Begin(ctx, c.db); err == nil {
-		c.state = writing
-	}
-	return err
-}
-
-func (c *conn) control(text string) error {
-	s, err := c.db.Prepare(text)
-	if err != nil {
-		return err
-	}
-	defer s.Release()
-	rows, err := s.Query(context.Background(), nil)
-	if err != nil {
-		return err
-	}
-	return rows.Close()
-}
-
-// Commit implements driver.Tx.
-func (c *conn) Commit() error {
-	if c.state == aborted {
-		return cmp.Or(c.Rollback(), error(errAborted))
-	} else if c.state != writing {
-		return c.Rollback()
-	}
-	defer func() { _ = c.Rollback() }()
-	return c.tx.Commit()
-}
-
-// Rollback implements driver.Tx.
-func (c *conn) Rollback() (err error) {
-	if c.tx != nil {
-		c.tx.Rollback()
-	} else if c.db.InTransaction() {
-		err = c.control("ROLLBACK")
-	}
-	c.state, c.tx = idle, nil
-	return err
+	return &conn{member: m, db: db, dropIn: dsn != nil}, nil
 }
 
 // Close implements driver.Conn.
-func (c *conn) Close() error { return errors.Join(c.Rollback(), c.db.Close()) }
+func (c *conn) Close() error {
+	c.abandon()
+	err := c.db.Close()
+	if c.afterClose != nil {
+		err = errors.Join(err, c.afterClose())
+	}
+	return err
+}
 
 // ResetSession and IsValid let database/sql keep the connection of a
 // transaction whose context ended. Only one that would miss commits is replaced.
@@ -130,25 +60,59 @@ func (c *conn) ResetSession(context.Context) error {
 
 func (c *conn) IsValid() bool { return true }
 
+// Lend passes use the driver's own connection behind what [sql.Conn.Raw] gives.
+func Lend(raw driver.Conn, use sqlite.Hook) error {
+	c, ours := raw.(*conn)
+	if !ours {
+		return sqlite.CallHook(raw, use)
+	}
+	err := c.db.Lend(use)
+	c.noticeRollback()
+	if c.state == idle && c.db.InTransaction() { // it would keep all others out, and swallow later writes
+		c.abandon()
+		return cmp.Or(err, error(protocol.Errorf(protocol.Invalid, "the function left a transaction open, which was rolled back: begin it on the sql.Conn instead")))
+	}
+	return err
+}
+
 // Prepare implements driver.Conn. The connection caches compiled statements by
 // their text, so that is all that a prepared one keeps.
 func (c *conn) Prepare(text string) (driver.Stmt, error) {
-	if err := c.checkSyntax(text); err != nil {
-		return nil, err
+	p, statements := prepared{conn: c, text: text, inputs: -1}, c.split(text)
+	if len(statements) == 0 || statements[0] == "" {
+		return p, nil
 	}
-	return prepared{c, text}, nil
+	inputs := 0
+	if sqltext.Verb(statements[0]) != "PRAGMA" { // compiling it would run it
+		s, err := c.compile(context.Background(), statements[0])
+		if err != nil {
+			return nil, err
+		}
+		inputs = s.Inputs()
+		s.Release()
+	}
+	if c.dropIn { // the bare driver prepares the first statement, and drops the rest
+		p.text, p.inputs = statements[0], inputs
+	}
+	return p, nil
 }
 
 type prepared struct {
-	conn *conn
-	text string
+	conn   *conn
+	text   string
+	inputs int
 }
 
 func (p prepared) Close() error  { return nil }
-func (p prepared) NumInput() int { return -1 }
+func (p prepared) NumInput() int { return p.inputs }
 
-func (p prepared) Exec([]driver.Value) (driver.Result, error) { return nil, errors.ErrUnsupported }
-func (p prepared) Query([]driver.Value) (driver.Rows, error)  { return nil, errors.ErrUnsupported }
+func (p prepared) Exec(args []driver.Value) (driver.Result, error) {
+	return p.ExecContext(context.Background(), numbered(args))
+}
+
+func (p prepared) Query(args []driver.Value) (driver.Rows, error) {
+	return p.QueryContext(context.Background(), numbered(args))
+}
 
 func (p prepared) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	return p.conn.ExecContext(ctx, p.text, args)

@@ -19,7 +19,11 @@ type Query struct {
 	statement string
 	args      []json.RawMessage
 	// These are as of the last run.
-	columns, tables []string
+	columns []string
+	sources adapter.Sources
+	// traced says that sources are wanted, and tracedAt is the schema's version when they were found.
+	traced   bool
+	tracedAt int64
 	// refreshes counts the times that conn was replaced.
 	refreshes int64
 }
@@ -32,7 +36,7 @@ func NewQuery(ctx context.Context, m *member.Member, statement string, args []an
 		q.args, err = protocol.CheckSQL(statement, encoded)
 	}
 	if err == nil {
-		q.conn, err = m.ConnectSQL(ctx, true)
+		q.conn, err = m.ConnectSQL(ctx, adapter.SQLUse{Confined: true})
 	}
 	return q, err
 }
@@ -63,7 +67,7 @@ func (q *Query) refresh(ctx context.Context) error {
 	if !q.conn.Outdated() {
 		return nil
 	}
-	fresh, err := q.member.ConnectSQL(ctx, true)
+	fresh, err := q.member.ConnectSQL(ctx, adapter.SQLUse{Confined: true})
 	if err == nil {
 		_ = q.conn.Close() // it only read
 		q.conn = fresh
@@ -81,12 +85,15 @@ func (q *Query) read(ctx context.Context, visit func(columns []string, values []
 	if !s.ReadOnly && s.Verb != "EXPLAIN" && s.Verb != "PRAGMA" { // the authorizer lets only harmless pragmas by
 		return protocol.Coded(protocol.Invalid, protocol.CodeSQLWrites, "the statement writes, and only one that reads can be used here")
 	}
+	if err := q.trace(ctx, s, args); err != nil {
+		return err
+	}
 	rows, err := s.Query(ctx, args)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	q.columns, q.tables = rows.AsStored(), s.Reads()
+	q.columns = rows.AsStored()
 	return rows.Each(func(values []driver.Value) error {
 		if !visit(q.columns, slices.Clone(values)) {
 			return errEnough
@@ -95,8 +102,25 @@ func (q *Query) read(ctx context.Context, visit func(columns []string, values []
 	})
 }
 
-// Shape returns the result's columns and the tables that were read, as of the last run.
-func (q *Query) Shape() (columns, tables []string) { return q.columns, q.tables }
+// TraceSources has each later run find what its result depends on.
+func (q *Query) TraceSources() { q.traced, q.tracedAt = true, -1 }
+
+func (q *Query) trace(ctx context.Context, s *adapter.Statement, args []driver.NamedValue) error {
+	if !q.traced {
+		return nil
+	}
+	version, err := q.conn.SchemaVersion()
+	if err != nil || version == q.tracedAt {
+		return err
+	}
+	if q.sources, err = s.Sources(ctx, args); err == nil {
+		q.tracedAt = version
+	}
+	return err
+}
+
+// Shape returns the result's columns and its sources, as of the last run.
+func (q *Query) Shape() (columns []string, sources adapter.Sources) { return q.columns, q.sources }
 
 // Versions returns hostd's version, and with it SQLite's data version on this
 // connection, which changes with every commit of any other.

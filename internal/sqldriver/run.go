@@ -1,11 +1,9 @@
 package sqldriver
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
-	"errors"
-	"io"
-	"slices"
 	"strings"
 
 	"github.com/hostd/hostd/adapter"
@@ -20,7 +18,7 @@ func (c *conn) whileBusy(ctx context.Context, try func() error) error {
 	if !adapter.Busy(err) {
 		return err
 	}
-	if gaveUp := c.Member.WhileBusy(ctx, func() error { err = try(); return err }); adapter.Busy(err) {
+	if gaveUp := c.member.WhileBusy(ctx, func() error { err = try(); return err }); adapter.Busy(err) {
 		return gaveUp
 	}
 	return err
@@ -31,66 +29,60 @@ func (c *conn) compile(ctx context.Context, text string) (s *adapter.Statement, 
 	return s, err
 }
 
-func (c *conn) checkSyntax(text string) error {
-	statements := sqltext.Split(text)
-	if len(statements) == 0 || sqltext.Verb(text) == "PRAGMA" { // compiling it would run it
-		return nil
-	}
-	s, err := c.compile(context.Background(), statements[0])
-	if err == nil {
-		s.Release()
-	}
-	return err
-}
-
-// runAllButLast runs all statements in text but the last, which it returns with its
-// arguments. It returns nil if there is none.
-func (c *conn) runAllButLast(ctx context.Context, text string, args []driver.NamedValue) (*adapter.Statement, []driver.NamedValue, error) {
-	if s := c.db.Cached(text); s != nil {
-		own, _ := splitArgs(args, s.Inputs())
-		return s, own, nil
+// split gives the statements of a script. For a drop-in the last may be empty.
+func (c *conn) split(text string) []string {
+	if c.dropIn {
+		return sqltext.SplitAsWritten(text)
 	}
 	statements := sqltext.Split(text)
 	if len(statements) == 1 && !strings.Contains(text, ";") {
 		statements[0] = text // so that it is found in the cache next time
 	}
+	return statements
+}
+
+// runAllButLast runs all statements in text but the last, which it returns with its
+// arguments. It returns nil if there is none.
+func (c *conn) runAllButLast(ctx context.Context, text string, all []driver.NamedValue) (*adapter.Statement, []driver.NamedValue, error) {
+	args := arguments{all: all, dropIn: c.dropIn}
+	withArgs := func(s *adapter.Statement) (*adapter.Statement, []driver.NamedValue, error) {
+		own, err := args.take(s.Inputs())
+		if err != nil {
+			s.Release()
+			return nil, nil, err
+		}
+		return s, own, nil
+	}
+	if s := c.db.Cached(text); s != nil {
+		return withArgs(s)
+	}
+	statements := c.split(text)
 	for i, statement := range statements {
+		if statement == "" {
+			break
+		}
 		s, err := c.compile(ctx, statement)
 		if err != nil {
 			return nil, nil, err
 		}
-		var own []driver.NamedValue
-		if own, args = splitArgs(args, s.Inputs()); i == len(statements)-1 {
-			return s, own, nil
+		s, own, err := withArgs(s)
+		if err != nil || i == len(statements)-1 {
+			return s, own, err
 		}
-		if _, err := c.run(ctx, s, own, discard); err != nil {
+		if _, err := c.run(ctx, s, own, c.discard); err != nil {
 			return nil, nil, err
 		}
 	}
 	return nil, nil, nil
 }
 
-// splitArgs gives a statement its n positional arguments, and all named ones.
-func splitArgs(args []driver.NamedValue, n int) (own, rest []driver.NamedValue) {
-	named := func(arg driver.NamedValue) bool { return arg.Name != "" }
-	if len(args) == n && (n == 0 || args[0].Ordinal == 1) && !slices.ContainsFunc(args, named) {
-		return args, nil
+// discard is how Exec reads a statement's rows. The bare driver stops after the first step.
+func (c *conn) discard(rows adapter.Rows) error {
+	if c.dropIn {
+		return nil
 	}
-	for _, arg := range args {
-		switch {
-		case named(arg):
-			own, rest = append(own, arg), append(rest, arg)
-		case len(own) < n:
-			arg.Ordinal = len(own) + 1
-			own = append(own, arg)
-		default:
-			rest = append(rest, arg)
-		}
-	}
-	return own, rest
+	return rows.Each(func([]driver.Value) error { return nil })
 }
-
-func discard(rows adapter.Rows) error { return rows.Each(func([]driver.Value) error { return nil }) }
 
 // ExecContext implements driver.ExecerContext.
 func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
@@ -100,7 +92,7 @@ func (c *conn) ExecContext(ctx context.Context, text string, args []driver.Named
 	if s == nil {
 		return adapter.Effect{}, script.check(err)
 	}
-	effect, err := c.run(script.ctx, s, args, discard)
+	effect, err := c.run(script.ctx, s, args, c.discard)
 	return effect, script.check(err)
 }
 
@@ -109,7 +101,7 @@ func (c *conn) ExecContext(ctx context.Context, text string, args []driver.Named
 func (c *conn) QueryContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Rows, error) {
 	script := c.startScript(ctx)
 	s, args, err := c.runAllButLast(script.ctx, text, args)
-	if s != nil && s.ReadOnly && s.Control() == "" && s.Verb != "SAVEPOINT" && c.state != aborted {
+	if s != nil && c.streams(s) {
 		return c.stream(script, s, args)
 	}
 	defer script.done()
@@ -118,6 +110,12 @@ func (c *conn) QueryContext(ctx context.Context, text string, args []driver.Name
 		_, err = c.run(script.ctx, s, args, all.fill)
 	}
 	return all, script.check(err)
+}
+
+func (c *conn) streams(s *adapter.Statement) bool {
+	savepoint, _ := s.Savepoint()
+	_, setting := s.Pragma()
+	return s.ReadOnly && s.Control() == "" && savepoint == "" && setting == "" && c.state != aborted
 }
 
 // stream starts a script's last statement. The script lasts until the rows are closed.
@@ -130,105 +128,78 @@ func (c *conn) stream(script script, s *adapter.Statement, args []driver.NamedVa
 	return rows, nil
 }
 
-// run runs a statement to its end, in the way that its kind needs, and releases it.
+// run runs a statement, in the way that its kind needs, and releases it.
 func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.NamedValue, read func(adapter.Rows) error) (effect adapter.Effect, err error) {
 	defer s.Release()
+	effect = c.db.NoEffect()
 	execute := func() (err error) { effect, err = s.Run(ctx, args, read); return err }
-	switch control := s.Control(); {
-	case control == "BEGIN":
-		_, err = c.BeginTx(ctx, driver.TxOptions{})
-	case control == "COMMIT" && c.state != idle:
-		err = c.Commit()
-	case control == "ROLLBACK" && c.state != idle:
-		err = c.Rollback()
+	inPlace := func() error {
+		defer c.noticeRollback()
+		return c.whileBusy(ctx, execute)
+	}
+	switch action, name := s.Savepoint(); {
+	case s.Control() != "":
+		err = c.runControl(ctx, s.Control())
 	case c.state == aborted:
 		err = errAborted
-	case s.Verb == "SAVEPOINT" && c.state == idle:
-		err = protocol.Errorf(protocol.Invalid, "a SAVEPOINT needs an open transaction here: begin one first")
+	case action != "":
+		err = c.runSavepoint(ctx, action, name, inPlace)
 	case s.ReadOnly || s.Verb == "EXPLAIN":
-		err = c.whileBusy(ctx, execute)
-		c.noticeRollback()
+		err = inPlace()
 	case c.state == writing:
 		// The transaction may have begun with a context that has no fence.
 		if err = c.tx.CheckFences(ctx); err == nil {
-			err = c.whileBusy(ctx, execute)
+			err = inPlace()
 		}
-		c.noticeRollback()
-	case c.state == reading || c.Member.ReadOnly():
-		err = protocol.Errorf(protocol.Invalid, "the statement writes, and the transaction or the database is read-only")
-	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
-		err = c.Member.SQLWriter().Maintain(ctx, execute)
 	default:
-		if err = c.beginWrite(ctx); err != nil {
-			break
-		}
-		if err = execute(); err == nil {
-			err = c.Commit()
-		} else {
-			_ = c.Rollback() // it only fails for a reader
+		var refused bool
+		if refused, err = c.db.RefusesWrites(); refused {
+			err = inPlace()
+		} else if err == nil {
+			err = c.firstWrite(ctx, s, &effect, execute, inPlace)
 		}
 	}
 	return effect, err
 }
 
-// noticeRollback lets go of the lock if SQLite has ended the transaction.
-func (c *conn) noticeRollback() {
-	if c.state == writing && !c.db.InTransaction() {
-		_ = c.Rollback() // it only fails for a reader
-		c.state = aborted
+// firstWrite runs a write for which the connection does not have the writer lock yet.
+func (c *conn) firstWrite(ctx context.Context, s *adapter.Statement, effect *adapter.Effect, execute, inPlace func() error) error {
+	switch {
+	case c.member.ReadOnly() || c.state == reading && !c.dropIn:
+		return protocol.Errorf(protocol.Invalid, "the statement writes, and the transaction or the database is read-only")
+	case c.state == reading: // the bare driver takes no notice of TxOptions.ReadOnly
+		if err := c.beginWrite(ctx); err != nil {
+			c.noticeRollback()
+			return err
+		}
+		c.tx.Interactive()
+		return inPlace()
+	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
+		return c.maintain(ctx, s, execute)
 	}
-}
-
-type streamed struct {
-	adapter.Rows
-	script    script
-	statement *adapter.Statement
-}
-
-func (r *streamed) Next(dest []driver.Value) error {
-	err := r.Rows.Next(dest)
-	if errors.Is(err, io.EOF) {
+	if err := c.beginWrite(ctx); err != nil {
 		return err
 	}
-	return r.script.check(err)
-}
-
-func (r *streamed) Close() error {
-	defer r.release()
-	return r.Rows.Close()
-}
-
-func (r *streamed) release() {
-	r.statement.Release()
-	r.script.conn.noticeRollback()
-	r.script.done()
-}
-
-type buffered struct {
-	columns, types []string
-	rows           [][]driver.Value
-}
-
-func (b *buffered) fill(rows adapter.Rows) error {
-	*b = buffered{columns: rows.Columns()}
-	for i := range b.columns {
-		b.types = append(b.types, rows.ColumnTypeDatabaseTypeName(i))
+	err := execute()
+	if err != nil && !effect.Partial {
+		c.abandon()
+		return err
 	}
-	return rows.Each(func(row []driver.Value) error {
-		b.rows = append(b.rows, slices.Clone(row))
+	return cmp.Or(c.Commit(), err)
+}
+
+// maintain runs a statement that SQLite allows in no transaction.
+func (c *conn) maintain(ctx context.Context, s *adapter.Statement, execute func() error) error {
+	var own error // the writer would explain it, and applications assert its type
+	err := c.member.SQLWriter().Maintain(ctx, func() error {
+		own = execute()
+		if name, value := s.Pragma(); own == nil && name == "auto_vacuum" && c.dropIn {
+			own = c.db.AdoptAutoVacuum(ctx, value)
+		}
+		if adapter.Busy(own) {
+			return own
+		}
 		return nil
 	})
-}
-
-func (b *buffered) Columns() []string                       { return b.columns }
-func (b *buffered) ColumnTypeDatabaseTypeName(i int) string { return b.types[i] }
-func (b *buffered) Close() error                            { return nil }
-
-func (b *buffered) Next(dest []driver.Value) error {
-	if len(b.rows) == 0 {
-		return io.EOF
-	}
-	copy(dest, b.rows[0])
-	b.rows = b.rows[1:]
-	return nil
+	return cmp.Or(err, own)
 }

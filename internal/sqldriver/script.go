@@ -15,7 +15,7 @@ type script struct {
 }
 
 func (c *conn) startScript(ctx context.Context) script {
-	ctx, done := c.Member.Interruptible(ctx)
+	ctx, done := c.member.Interruptible(ctx)
 	return script{conn: c, ctx: ctx, done: done}
 }
 
@@ -28,7 +28,7 @@ func (s script) check(err error) error {
 		return nil
 	}
 	if s.conn.beganWith == s.ctx {
-		_ = s.conn.Rollback() // it only fails for a reader
+		s.conn.abandon()
 	}
 	return member.WhyInterrupted(s.ctx, err)
 }

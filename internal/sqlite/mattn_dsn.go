@@ -2,10 +2,12 @@ package sqlite
 
 import (
 	"cmp"
+	"context"
 	"database/sql/driver"
 	"fmt"
 	"maps"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -117,4 +119,27 @@ func LooksLikeDSN(path string) bool { return dsnShape.MatchString(path) }
 // OpenBare opens a connection of the driver's own, of which hostd knows nothing.
 func OpenBare(dsn string, extensions []string, hook Hook) (driver.Conn, error) {
 	return (&sqlite3.SQLiteDriver{Extensions: extensions, ConnectHook: hook}).Open(dsn)
+}
+
+// CallHook hands a connection from [OpenBare] to an application's hook.
+func CallHook(conn driver.Conn, hook Hook) error {
+	bare, ok := conn.(*sqlite3.SQLiteConn)
+	if !ok {
+		return fmt.Errorf("a %T is not a connection of hostd's or of go-sqlite3's", conn)
+	}
+	return hook(bare)
+}
+
+// Probe returns the driver's error for a file that it cannot read as a database. It creates and changes nothing.
+func Probe(path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	conn, err := open(path, Options{Mode: WithoutWAL})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.Exec(context.Background(), `SELECT 1 FROM sqlite_schema`, nil)
 }

@@ -61,6 +61,23 @@ func Split(text string) []string {
 	return statements
 }
 
+// SplitAsWritten divides text as a driver does that compiles it piece by piece: each
+// statement keeps its comments and its semicolon. If only a comment or a semicolon
+// follows the last, that is one more, which is empty.
+func SplitAsWritten(text string) []string {
+	var statements []string
+	for text != "" {
+		statement, end := next(text, 0)
+		if statement != "" {
+			statements = append(statements, text[:end])
+		}
+		if text = strings.TrimSpace(text[end:]); statement == "" && text == "" {
+			statements = append(statements, "")
+		}
+	}
+	return statements
+}
+
 // next returns the statement at from, and where the rest begins. The body of a
 // trigger has semicolons of its own, and ends with "; END".
 func next(text string, from int) (statement string, rest int) {

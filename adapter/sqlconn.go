@@ -1,0 +1,218 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
+)
+
+// SQLSetup is what the application adds to each connection that runs its statements.
+type SQLSetup struct {
+	Hook sqlite.Hook
+	// Extensions are the libraries to load.
+	Extensions []string
+}
+
+// Custom reports whether statements may mean something else than in another process.
+func (s SQLSetup) Custom() bool { return s.Hook != nil || len(s.Extensions) > 0 }
+
+// SQLUse says what a connection for users' statements is for. The zero value is
+// for the member's own pool, and has foreign keys on.
+type SQLUse struct {
+	// Confined refuses all that would outlast a statement.
+	Confined bool
+	// DSN makes the connection a drop-in: like the one that the bare driver would open for it.
+	DSN *sqlite.DSN
+}
+
+// userSQL is the state of a connection that runs users' statements. The
+// connection's mutex guards it.
+type userSQL struct {
+	SQLUse
+	// compiling collects what the authorizer sees. A cached statement skips the
+	// authorizer, so each keeps its own record.
+	compiling *access
+	cache     map[string]*Statement
+	inUse     map[*Statement]struct{}
+	// written is the tables written since the last were logged.
+	written  []string
+	counters counters
+	rebuilds rebuilds
+	// busyTimeout is what PRAGMA busy_timeout gives. SQLite is not told: no context could end its wait.
+	busyTimeout int64
+	// queryOnly is the pragma's value, or nil if that must be asked for.
+	queryOnly *bool
+}
+
+// ConnectSQL opens a connection for users' statements. Its error may be Busy.
+func (f *File) ConnectSQL(setup SQLSetup, use SQLUse) (*Conn, error) {
+	options, pragmas := writeOptions, largeCache+`; PRAGMA foreign_keys = ON`
+	options.Extensions = setup.Extensions
+	if use.DSN != nil {
+		if options.Settings, pragmas = use.DSN.Settings, ""; use.DSN.ReadOnly {
+			options.Mode = sqlite.NoCheckpoint
+		}
+	}
+	c, err := f.connectToWrite(options, pragmas)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.serveUser(setup.Hook, use); err != nil {
+		_ = c.Close() // applications assert the type of their hook's error
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Conn) serveUser(hook sqlite.Hook, use SQLUse) error {
+	u := &userSQL{SQLUse: use, cache: map[string]*Statement{}, inUse: map[*Statement]struct{}{}}
+	if err := u.counters.install(c.db); err != nil {
+		return err
+	}
+	c.user = u
+	if use.DSN != nil {
+		return c.serveAsDropIn(hook)
+	}
+	defer c.db.SetAuthorizer(u.authorize)
+	if hook == nil {
+		return nil
+	}
+	return c.db.CallHook(hook)
+}
+
+// serveAsDropIn has the hook run under the authorizer, as one that was written
+// for the bare driver may well set the journal mode.
+func (c *Conn) serveAsDropIn(hook sqlite.Hook) error {
+	settings, err := c.Settings()
+	if err == nil {
+		err = c.setDurability(c.durability(settings))
+	}
+	if err != nil {
+		return err
+	}
+	c.user.busyTimeout = c.user.DSN.BusyTimeout
+	c.db.SetAuthorizer(c.user.authorize)
+	if hook == nil {
+		return nil
+	}
+	return c.Lend(hook)
+}
+
+// durability is that of the connection's commits: the database's, unless its DSN has one.
+func (c *Conn) durability(settings Settings) string {
+	if c.user == nil || c.user.DSN == nil {
+		return settings.Synchronous
+	}
+	switch c.user.DSN.Synchronous {
+	case "":
+		return settings.Synchronous
+	case "OFF", "0", "NORMAL", "1":
+		return Normal
+	}
+	return Full
+}
+
+// Lend hands the driver's own connection to the application. What it writes there
+// is an outside client's write, but hostd's tables and modes are kept from it.
+func (c *Conn) Lend(use sqlite.Hook) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return c.file.whyClosed()
+	}
+	u := c.user
+	if err := c.setBusyTimeout(u.busyTimeout); err != nil {
+		return err
+	}
+	u.counters.enter()
+	u.compiling = &access{}
+	err := c.db.CallHook(use)
+	u.compiling, u.queryOnly, c.synchronous = nil, nil, ""
+	u.counters.leave(false)
+	if own := errors.Join(c.setBusyTimeout(0), c.restoreAuthorizer()); err == nil {
+		return own
+	}
+	return err
+}
+
+func (c *Conn) setBusyTimeout(ms int64) error {
+	return c.db.Exec(context.Background(), fmt.Sprintf(`PRAGMA busy_timeout = %d`, ms), nil)
+}
+
+// restoreAuthorizer fails if the application has replaced hostd's with its own.
+func (c *Conn) restoreAuthorizer() error {
+	var seen access
+	c.user.compiling = &seen
+	probe, err := c.db.Prepare(`PRAGMA busy_timeout`)
+	if c.user.compiling = nil; err == nil {
+		_ = probe.Close()
+	}
+	if seen.pragma != "" {
+		return nil
+	}
+	c.db.SetAuthorizer(c.user.authorize)
+	return protocol.Errorf(protocol.Invalid, "a connection has one authorizer, and hostd needs it to see which tables are written: do not call RegisterAuthorizer")
+}
+
+// RefusesWrites reports whether SQLite itself will refuse a user's write, as
+// the application has asked it to. Such a write needs no lock.
+func (c *Conn) RefusesWrites() (bool, error) {
+	u := c.user
+	if u.DSN != nil && (u.DSN.ReadOnly || c.file.obstacle != nil) {
+		return true, nil
+	}
+	if u.queryOnly == nil {
+		var on bool
+		err := c.QueryEach(context.Background(), `PRAGMA query_only`, nil, func(r Record) bool { on = r.Int(0) != 0; return false })
+		if err != nil {
+			return false, err
+		}
+		u.queryOnly = &on
+	}
+	return *u.queryOnly, nil
+}
+
+// AdoptAutoVacuum makes a new file take the mode that a pragma has asked for. SQLite
+// takes it only before the first table, and hostd's are there. Its error may be Busy.
+func (c *Conn) AdoptAutoVacuum(ctx context.Context, mode string) error {
+	if !slices.Contains([]string{"1", "full", "2", "incremental"}, mode) {
+		return nil
+	}
+	isNew, err := c.count(ctx, `SELECT auto_vacuum = 0 AND NOT EXISTS(SELECT 1 FROM main.sqlite_schema WHERE tbl_name NOT GLOB 'hostd_*')
+		FROM pragma_auto_vacuum`)
+	if err != nil || isNew == 0 {
+		return err
+	}
+	return c.Script(ctx, `VACUUM`)
+}
+
+// EnforceForeignKeys is PRAGMA foreign_keys, but also works inside a transaction.
+func (c *Conn) EnforceForeignKeys(on bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return c.file.whyClosed()
+	}
+	return c.db.EnforceForeignKeys(on)
+}
+
+// begin forgets the last transaction.
+func (u *userSQL) begin() {
+	u.written, u.rebuilds = nil, rebuilds{}
+	if u.Confined { // it was another caller's
+		u.counters.shown = sqlite.Counters{}
+	}
+}
+
+func (u *userSQL) close() {
+	for s := range u.inUse {
+		_ = s.stmt.Close()
+	}
+	for _, s := range u.cache {
+		_ = s.stmt.Close()
+	}
+}

@@ -1,0 +1,74 @@
+package hostd
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"slices"
+
+	"github.com/mattn/go-sqlite3"
+
+	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/internal/sqldriver"
+	"github.com/hostd/hostd/internal/sqlite"
+)
+
+func init() {
+	if !slices.Contains(sql.Drivers(), "hostd") { // another copy of this package has the name
+		sql.Register("hostd", &SQLiteDriver{})
+	}
+}
+
+// SQLiteDriver is a drop-in for go-sqlite3's driver of that name: it takes the same
+// connection strings, and has the same defaults. Each pool is a member, which
+// [From] gives. The zero value is registered as "hostd".
+type SQLiteDriver struct {
+	// Extensions are loaded into each connection that runs the application's SQL.
+	Extensions []string
+	// ConnectHook prepares each of them, as with [WithSQLHook].
+	ConnectHook func(*sqlite3.SQLiteConn) error
+	// Options are those of each pool's member.
+	Options []Option
+}
+
+// OpenConnector implements [driver.DriverContext]. The database is opened with the first connection.
+func (d *SQLiteDriver) OpenConnector(dsn string) (driver.Connector, error) {
+	return d.connector(dsn), nil
+}
+
+// Open implements [driver.Driver], for wrappers that know no connectors. The connection is a member by itself.
+func (d *SQLiteDriver) Open(dsn string) (driver.Conn, error) { return d.connector(dsn).ConnectAlone() }
+
+func (d *SQLiteDriver) connector(dsn string) *sqldriver.DropIn {
+	setup := adapter.SQLSetup{Hook: d.ConnectHook, Extensions: d.Extensions}
+	return sqldriver.NewDropIn(dsn, setup, func(ctx context.Context, path string, dsn sqlite.DSN) (sqldriver.Host, error) {
+		options := []Option{func(c *openConfig) { c.SQL = setup }}
+		if dsn.Memory {
+			options = append(options, WithSettings(Settings{Durability: Normal}))
+		}
+		if options = append(options, d.Options...); dsn.ReadOnly {
+			options = append(options, ReadOnly())
+		}
+		db, err := Open(ctx, path, options...)
+		if err != nil {
+			return sqldriver.Host{}, err
+		}
+		return sqldriver.Host{Member: db.member, DB: db}, nil
+	})
+}
+
+// From returns the member behind a pool of [SQLiteDriver]'s or of [DB.SQL]. It
+// opens the database if no connection has yet. Closing the driver's pool closes the member.
+func From(pool *sql.DB) (*DB, error) {
+	host, err := sqldriver.HostOf(context.Background(), pool)
+	if err != nil {
+		return nil, err
+	}
+	return host.DB.(*DB), nil
+}
+
+// Raw is [sql.Conn.Raw] for a connection of hostd's: it passes use go-sqlite3's own
+// connection, say for a backup. What use writes there takes no version, and checks no fence.
+func Raw(conn *sql.Conn, use func(*sqlite3.SQLiteConn) error) error {
+	return conn.Raw(func(raw any) error { return sqldriver.Lend(raw.(driver.Conn), use) })
+}
