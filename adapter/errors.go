@@ -32,7 +32,7 @@ func (f *File) Explain(err error) *protocol.Error {
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
 	case code == sqlite.Full, system.DiskFull(sqlite.SystemError(err)):
 		return protocol.Errorf(protocol.Failed, "the disk that holds %s is full: free some space and try again", f.path)
-	case code == sqlite.Constraint: // a deferred one, at COMMIT
+	case code == sqlite.Constraint: // a deferred one at COMMIT, or a script's
 		return protocol.Coded(protocol.Conflict, protocol.CodeUnique, "%s", err)
 	case code == sqlite.Corrupt:
 		return protocol.Errorf(protocol.Failed, "%s is damaged (%w): run `hostd doctor`, and restore a backup", f.path, err)
@@ -44,6 +44,9 @@ func (f *File) Explain(err error) *protocol.Error {
 	}
 	return protocol.Errorf(protocol.Failed, "%s: %w", f.path, err)
 }
+
+// Explain is that of the connection's file.
+func (c *Conn) Explain(err error) *protocol.Error { return c.file.Explain(err) }
 
 func failure(obstacle *dbfiles.Obstacle) *protocol.Error {
 	return protocol.Errorf(protocol.Failed, "%w", obstacle)

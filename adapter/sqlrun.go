@@ -51,7 +51,7 @@ func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func
 			u.written = addName(u.written, table)
 		}
 	}
-	if s.editsCatalog && s.changesRows() && changed {
+	if s.editsCatalog && s.ChangesRows() && changed {
 		u.written = addName(u.written, SchemaTable)
 	}
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *Statement) execute(ctx context.Context, args []driver.NamedValue, read 
 	if err == nil {
 		err = read(rows)
 		_ = s.locked(func() error { // it fails once the connection is closed, and so will what follows
-			now := counters.now(s.changesRows() && len(rows.Columns()) == 0)
+			now := counters.now(s.ChangesRows() && len(rows.Columns()) == 0)
 			effect = Effect{rowid: now.Rowid, changes: now.Changes}
 			return nil
 		})
@@ -76,7 +76,7 @@ func (s *Statement) execute(ctx context.Context, args []driver.NamedValue, read 
 	} else if sqlite.CodeOf(err) == sqlite.None && ctx.Err() == nil {
 		return effect, err // it did not start
 	}
-	_ = s.locked(func() error { counters.leave(s.changesRows()); return nil })
+	_ = s.locked(func() error { counters.leave(s.ChangesRows()); return nil })
 	return effect, err
 }
 

@@ -189,8 +189,8 @@ func (s *Statement) Pragma() (name, argument string) {
 	return s.pragma, s.pragmaValue
 }
 
-// changesRows reports whether the statement is of a kind that sets changes().
-func (s *Statement) changesRows() bool {
+// ChangesRows reports whether the statement is of a kind that sets changes().
+func (s *Statement) ChangesRows() bool {
 	return !s.ReadOnly && slices.Contains([]string{"INSERT", "REPLACE", "UPDATE", "DELETE", "WITH"}, s.Verb)
 }
 

@@ -49,8 +49,8 @@ func (w *Writer) beginFenced(ctx context.Context, conn *adapter.Conn) (tx *adapt
 // of one statement. No term can end while the transaction is open.
 func (t *Tx) CheckFences(ctx context.Context) error { return t.tx.CheckFences(t.writer.Fences(ctx)...) }
 
-// CheckDeferredKeys is [adapter.Tx.CheckDeferredKeys].
-func (t *Tx) CheckDeferredKeys() error { return t.tx.CheckDeferredKeys() }
+// Do runs a step of the transaction.
+func (t *Tx) Do(step func(*adapter.Tx) error) error { return step(t.tx) }
 
 // Commit ends the transaction, and announces the commits that it logged. The
 // tables that users' statements wrote in it make one more.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 
@@ -17,38 +18,49 @@ func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOv
 
 // readInput reads a file, or standard input for "-", until ctx ends.
 func readInput(ctx context.Context, name string) ([]byte, error) {
+	return consumeInput(ctx, name, func(text io.Reader) ([]byte, error) {
+		data, err := io.ReadAll(io.LimitReader(text, maxInput+1))
+		switch {
+		case err != nil:
+			return nil, invalid("%v", err)
+		case len(data) > maxInput:
+			return nil, invalid("the input is past the limits of 16 MiB for a document and 64 MiB for a commit")
+		}
+		return data, nil
+	})
+}
+
+// consumeInput passes consume the text of a file, or of standard input for "-", and waits for it until ctx ends.
+func consumeInput[T any](ctx context.Context, name string, consume func(text io.Reader) (T, error)) (none T, _ error) {
 	type result struct {
-		data []byte
-		err  error
+		value T
+		err   error
 	}
 	done := make(chan result, 1)
-	go func() { // a read from a terminal or a pipe cannot be cancelled
-		data, err := readAll(name)
-		done <- result{data, err}
+	go func() { // neither opening a pipe nor reading from one can be cancelled
+		file, err := openInput(name)
+		if err != nil {
+			done <- result{err: invalid("%v", err)}
+			return
+		}
+		defer file.Close()
+		value, err := consume(asText(file))
+		done <- result{value, err}
 	}()
 	select {
 	case r := <-done:
-		return r.data, r.err
+		return r.value, r.err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return none, ctx.Err()
 	}
 }
 
-func readAll(name string) ([]byte, error) {
-	file := os.Stdin
-	if name != "-" {
-		var err error
-		if file, err = os.Open(name); err != nil {
-			return nil, invalid("%v", err)
-		}
-		defer file.Close()
+func openInput(name string) (io.ReadCloser, error) {
+	if name == "-" {
+		return io.NopCloser(os.Stdin), nil
 	}
-	data, err := io.ReadAll(io.LimitReader(asText(file), maxInput+1))
-	switch {
-	case err != nil:
-		return nil, invalid("%v", err)
-	case len(data) > maxInput:
-		return nil, invalid("the input is past the limits of 16 MiB for a document and 64 MiB for a commit")
+	if info, err := os.Stat(name); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory", name)
 	}
-	return data, nil
+	return os.Open(name)
 }

@@ -25,7 +25,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			for i := range args {
-				args[i] = strings.TrimPrefix(args[i], numberMark)
+				args[i] = strings.TrimPrefix(args[i], wordMark)
 			}
 			if a.timeout <= 0 {
 				return invalid("--timeout must be more than 0")

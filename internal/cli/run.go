@@ -22,7 +22,7 @@ func Run(args []string) int {
 	ctx, quit := proc.Listen(a.dbs.suspend)
 	a.quit = quit
 	root := a.rootCommand()
-	root.SetArgs(protectNumbers(root, args))
+	root.SetArgs(protectWords(root, args))
 	cmd, err := root.ExecuteContextC(ctx)
 	// An error of cobra's, from before the command started, is bad usage.
 	if _, ours := errors.AsType[*hostd.Error](err); err != nil && !a.started && !ours {

@@ -22,6 +22,9 @@ func (a *app) writeCommand(cmd *cobra.Command, build func(ctx context.Context, a
 		if cmd.Flags().Changed("id") && *id == "" {
 			return invalid("--id is empty")
 		}
+		if len(ops) == 0 {
+			return nil
+		}
 		options := append(ifSchema(), hostd.WithID(*id))
 		if cmd.Flags().Changed("if-version") {
 			version, _ := cmd.Flags().GetInt64("if-version")

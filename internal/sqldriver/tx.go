@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"strings"
 
+	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -114,7 +115,7 @@ func (c *conn) runControl(ctx context.Context, verb string) error {
 	case verb == "ROLLBACK":
 		return c.Rollback()
 	case c.state == writing && c.dropIn:
-		if err := c.tx.CheckDeferredKeys(); err != nil {
+		if err := c.tx.Do((*adapter.Tx).CheckDeferredKeys); err != nil {
 			c.noticeRollback()
 			return err
 		}

@@ -78,6 +78,20 @@ func SplitAsWritten(text string) []string {
 	return statements
 }
 
+// Start returns where the first token is, or len(text) if there is only white space and comments.
+func Start(text string) int {
+	start, _ := token(text, 0)
+	return start
+}
+
+// Cut returns the first statement of a text that may go on, and what follows it.
+// closed says that its semicolon was there, so that more text cannot change it.
+func Cut(text string) (statement, rest string, closed bool) {
+	statement, end := next(text, 0)
+	after, _ := token(text, Start(text)+len(statement))
+	return statement, text[end:], after < len(text)
+}
+
 // next returns the statement at from, and where the rest begins. The body of a
 // trigger has semicolons of its own, and ends with "; END".
 func next(text string, from int) (statement string, rest int) {
@@ -99,40 +113,4 @@ func next(text string, from int) (statement string, rest int) {
 		}
 		last, before = end, [2]string{before[1], word}
 	}
-}
-
-// Writes reports whether a statement is of a kind that changes the database.
-func Writes(statement string) bool {
-	verb := Verb(statement)
-	if verb != "WITH" {
-		return verb != "SELECT" && verb != "VALUES" && verb != "EXPLAIN" && verb != "PRAGMA"
-	}
-	// The statement proper follows a bracket that closes a common table expression.
-	for at, depth, before := 0, 0, ""; at < len(statement); {
-		start, end := token(statement, at)
-		word := strings.ToUpper(statement[start:end])
-		switch {
-		case word == "(":
-			depth++
-		case word == ")":
-			depth--
-		case depth == 0 && before == ")" && word != "," && word != "AS":
-			return word != "SELECT" && word != "VALUES"
-		}
-		at, before = end, word
-	}
-	return false
-}
-
-// NewName returns the name that ALTER TABLE … RENAME TO gives, without its quotes, or "".
-func NewName(statement string) string {
-	var before [2]string
-	for at := 0; at < len(statement); {
-		start, end := token(statement, at)
-		if before == [2]string{"RENAME", "TO"} {
-			return strings.Trim(statement[start:end], "'\"`[]")
-		}
-		at, before = end, [2]string{before[1], strings.ToUpper(statement[start:end])}
-	}
-	return ""
 }
