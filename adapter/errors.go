@@ -28,6 +28,8 @@ func (f *File) Explain(err error) *protocol.Error {
 		return protocol.Errorf(protocol.Failed, "%s cannot be used, as this process has too many open files: close some, or raise the limit with `ulimit -n`", f.path)
 	case code == sqlite.None:
 		return protocol.AsError(err)
+	case (code == sqlite.IOErr || code == sqlite.CantOpen || code == sqlite.ReadOnly) && f.identity != "" && f.Check() != nil:
+		return protocol.AsError(f.Check())
 	case code == sqlite.NotADB:
 		return protocol.Errorf(protocol.Invalid, "%s is not a SQLite database: check the path", f.path)
 	case code == sqlite.Full, system.DiskFull(sqlite.SystemError(err)):

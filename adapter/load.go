@@ -8,6 +8,8 @@ import (
 
 	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
+	"github.com/hostd/hostd/internal/system"
 )
 
 // Policy says how a File deals with its surroundings.
@@ -37,12 +39,18 @@ func (f *File) Load(ctx context.Context, needWAL bool) error {
 	if err := CheckSQLite(); err != nil {
 		return err
 	}
+	const maxVanished = 20
 	var last error
-	began := time.Now()
+	began, vanished := time.Now(), 0
 	err := f.WhileBusy(ctx, func() error {
 		var files dbfiles.Files
 		if files, last = f.admit(ctx, time.Since(began)); last == nil {
 			last = f.load(files, needWAL)
+		}
+		// A member that lets go of a lost file deletes its -wal and -shm, perhaps under SQLite's hands.
+		if sqlite.CodeOf(last) == sqlite.IOErr && system.Missing(sqlite.SystemError(last)) && vanished < maxVanished {
+			vanished++
+			return dbfiles.ErrChanging
 		}
 		return last
 	})

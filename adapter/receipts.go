@@ -79,6 +79,8 @@ func (tx *Tx) earlierOutcome(r *protocol.Request) (outcome protocol.Outcome, fou
 		outcome.Duplicate = r.Chosen
 	case r.FirstSent != 0 && time.Since(time.Unix(0, r.FirstSent)) > tx.settings.Receipts:
 		outcome.Err = protocol.Unknown(r.ID, errors.New("the reply was lost, and the receipt may have been pruned since"))
+	case overtaken && errors.Is(tx.CheckFences(r.Fences...), protocol.ErrFenced):
+		return outcome, false, nil // that leaves no receipt, and is the answer once more
 	case overtaken:
 		outcome.Err = protocol.Errorf(protocol.Failed, "the request failed, and later ones were committed before the reason arrived: send it again if it is still wanted")
 	default:

@@ -1,6 +1,8 @@
 package adapter
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -78,6 +80,33 @@ func TestAResendThatWasOvertakenDoesNotApply(t *testing.T) {
 	s.send(1, 2, 0, time.Time{}) // the first failed, say on a full disk, and its answer was lost
 	if resent := s.send(1, 1, 0, time.Now()); resent.Err == nil || resent.Err.Kind != protocol.Failed {
 		t.Errorf("the resend gave %+v", resent)
+	}
+}
+
+func TestAnOvertakenResendOfADeposedJobSaysThatItIsFenced(t *testing.T) {
+	s := newSender(t, Settings{})
+	s.send(1, 2, 0, time.Time{})
+	r, err := NewRequest("", []protocol.Op{{Kind: protocol.OpTruncate, Collection: "c"}})
+	s.check(err)
+	r.Sender, r.Seq, r.ID, r.FirstSent = 1, 1, protocol.GeneratedID(1, 1), time.Now().UnixNano()
+	r.Fences = []protocol.Fence{{Role: "job:gone", Term: 7}}
+	s.transact(func(tx *Tx) error {
+		outcome, err := tx.Apply(t.Context(), r)
+		if outcome.Err == nil || outcome.Err.Code != protocol.CodeFenced {
+			t.Errorf("the resend gave %+v", outcome)
+		}
+		return err
+	})
+}
+
+func TestAFailureOfSQLiteOnALostFileSaysWhatIsGone(t *testing.T) {
+	f := newSender(t, Settings{}).conn.file
+	if err := os.Remove(f.path); err != nil {
+		t.Fatal(err)
+	}
+	_, cantOpen := f.open(writeOptions)
+	if err := f.Explain(cantOpen); !errors.Is(err, protocol.ErrReplaced) {
+		t.Errorf("%v is explained as %v", cantOpen, err)
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *Statement) locked(call func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {
-		return protocol.Closed()
+		return c.file.whyClosed()
 	}
 	c.user.compiling = &s.access
 	err := call()

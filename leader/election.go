@@ -147,13 +147,15 @@ func (r *Router) stand(ctx context.Context, search *election.Search, stored adap
 // claim takes a term's lock, binds its socket and raises the stored term, in
 // the order that package election relies on.
 func (r *Router) claim(ctx context.Context, route *Route, stored adapter.Term, step election.Step) (won bool, err error) {
-	if err := r.dir.Ensure(); err != nil {
-		return false, err
-	}
-	if route.lock, err = r.dir.Locks.TryLock(r.lockName(step.Term), lockmgr.Exclusive); err != nil {
-		return false, err
-	}
-	if route.hub, err = ipcbus.Listen(r.socketPath(step.Term), r.busConfig(route)); err != nil {
+	if err := r.dir.Use(func() (err error) {
+		if route.lock != nil { // it went with the directory
+			_ = route.lock.Unlock()
+		}
+		if route.lock, err = r.dir.Locks.TryLock(r.lockName(step.Term), lockmgr.Exclusive); err == nil {
+			route.hub, err = ipcbus.Listen(r.socketPath(step.Term), r.busConfig(route))
+		}
+		return err
+	}); err != nil {
 		return false, err
 	}
 	crash.At(crash.BeforeTerm)

@@ -56,11 +56,12 @@ func (s *Locks) lock(name string, take func(file string) (*lockmgr.Lock, error))
 	if s.member.Life().Err() != nil {
 		return nil, protocol.Closed()
 	}
-	if err := s.member.Dir().Ensure(); err != nil {
-		return nil, protocol.AsError(err)
-	}
-	s.lockSweep.use(func() int { return sweepLocks(s.member.Dir()) })
-	held, err := take(userLock + name)
+	var held *lockmgr.Lock
+	err := s.member.Dir().Use(func() (err error) {
+		s.lockSweep.use(func() int { return sweepLocks(s.member.Dir()) })
+		held, err = take(userLock + name)
+		return err
+	})
 	switch {
 	case err == nil:
 		return s.add(held)

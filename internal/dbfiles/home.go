@@ -57,7 +57,9 @@ func (f Files) Stranded() (path string, wal system.FileState) {
 
 // Fetch moves a stranded WAL beside the database. The caller holds it.
 func (f Files) Fetch(path string) error {
-	if err := os.Rename(path, f.WALPath()); err != nil {
+	if err := os.Rename(path, f.WALPath()); system.Missing(err) {
+		return ErrChanging // a member has just moved its commits into the file
+	} else if err != nil {
 		return fmt.Errorf("%s was moved without its last commits: move %s to %s (%w)", f.Path, path, f.WALPath(), err)
 	}
 	return nil

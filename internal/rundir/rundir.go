@@ -102,6 +102,20 @@ func (d *Dir) Ensure() error {
 	return nil
 }
 
+// Use runs use once the directory is there, and again if that was deleted meanwhile.
+func (d *Dir) Use(use func() error) (err error) {
+	const tries = 20 // something else may be missing, such as the target of a symlink
+	for range tries {
+		if err = d.Ensure(); err == nil {
+			err = use()
+		}
+		if !errors.Is(err, os.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
 // ignoreInGit keeps the whole directory out of git, and of the tools that follow its rules.
 func (d *Dir) ignoreInGit() {
 	path := filepath.Join(d.Path, ".gitignore")

@@ -15,12 +15,10 @@ import (
 func MigrateSQL(ctx context.Context, m *member.Member, migrate func() error) error {
 	const name = "migrate"
 	dir := m.Dir()
-	if err := dir.Ensure(); err != nil {
-		return protocol.AsError(err)
-	}
 	waiting, cancel := wait.Bounded(ctx)
 	defer cancel()
-	lock, err := dir.Locks.Lock(waiting, name, lockmgr.Exclusive)
+	var lock *lockmgr.Lock
+	err := dir.Use(func() (err error) { lock, err = dir.Locks.Lock(waiting, name, lockmgr.Exclusive); return err })
 	if errors.Is(err, context.DeadlineExceeded) {
 		for _, pid := range dir.Locks.Holders(name) {
 			return protocol.Errorf(protocol.Timeout, "the deadline passed while migrations were run by %s", system.Describe(pid))

@@ -19,6 +19,7 @@ const (
 	Busy       Code = 5
 	NoMem      Code = 7
 	ReadOnly   Code = 8
+	IOErr      Code = 10
 	Corrupt    Code = 11
 	Full       Code = 13
 	CantOpen   Code = 14

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/dev/torture/orders"
@@ -59,6 +60,9 @@ func (s *storm) checkAnswers(m *member, w *witness) error {
 	var previous int64
 	for _, e := range m.events {
 		outcome, err := w.outcome(e)
+		if err != nil && m.isRelease() && e.Kind == orders.Lock && strings.HasSuffix(err.Error(), "no such file or directory") {
+			outcome, err = "failed in the release, as its directory was being deleted", nil
+		}
 		if err != nil {
 			return fmt.Errorf("%s %d: %w", e.Kind, e.Tag, err)
 		}

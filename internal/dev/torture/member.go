@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,8 @@ func spawn(program, path string, mode orders.Mode) (*member, error) {
 	}()
 	return m, nil
 }
+
+func (m *member) isRelease() bool { return strings.HasPrefix(filepath.Base(m.cmd.Path), "release-") }
 
 func (m *member) String() string {
 	return fmt.Sprintf("pid %d (%s, %s)", m.cmd.Process.Pid, filepath.Base(m.cmd.Path), m.mode)
