@@ -51,9 +51,8 @@ func (r *rebuilds) before(ctx context.Context, s *Statement) ([]reference, error
 		return nil, nil
 	}
 	var all []reference
-	on := false
-	err := c.QueryEach(ctx, `PRAGMA foreign_keys`, nil, func(r Record) bool { on = r.Int(0) != 0; return false })
-	if on {
+	on, err := c.count(ctx, `PRAGMA foreign_keys`)
+	if on != 0 {
 		all, err = c.referencesTo(ctx, s.dropped)
 	}
 	for i := 0; i < len(all) && err == nil; i++ {

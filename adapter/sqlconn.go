@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
@@ -160,28 +159,24 @@ func (c *Conn) restoreAuthorizer() error {
 
 // RefusesWrites reports whether SQLite itself will refuse a user's write, as
 // the application has asked it to. Such a write needs no lock.
-func (c *Conn) RefusesWrites() (bool, error) {
+func (c *Conn) RefusesWrites() bool {
 	u := c.user
 	if u.DSN != nil && (u.DSN.ReadOnly || c.file.obstacle != nil) {
-		return true, nil
+		return true
 	}
 	if u.queryOnly == nil {
-		var on bool
-		err := c.QueryEach(context.Background(), `PRAGMA query_only`, nil, func(r Record) bool { on = r.Int(0) != 0; return false })
+		on, err := c.count(context.Background(), `PRAGMA query_only`)
 		if err != nil {
-			return false, err
+			return false // the write takes the lock, and meets the error itself
 		}
-		u.queryOnly = &on
+		u.queryOnly = new(on != 0)
 	}
-	return *u.queryOnly, nil
+	return *u.queryOnly
 }
 
 // AdoptAutoVacuum makes a new file take the mode that a pragma has asked for. SQLite
 // takes it only before the first table, and hostd's are there. Its error may be Busy.
-func (c *Conn) AdoptAutoVacuum(ctx context.Context, mode string) error {
-	if !slices.Contains([]string{"1", "full", "2", "incremental"}, mode) {
-		return nil
-	}
+func (c *Conn) AdoptAutoVacuum(ctx context.Context) error {
 	isNew, err := c.count(ctx, `SELECT auto_vacuum = 0 AND NOT EXISTS(SELECT 1 FROM main.sqlite_schema WHERE tbl_name NOT GLOB 'hostd_*')
 		FROM pragma_auto_vacuum`)
 	if err != nil || isNew == 0 {

@@ -24,7 +24,7 @@ func (s *Statement) Query(ctx context.Context, args []driver.NamedValue) (r Rows
 	if len(args) < s.Inputs() {
 		return r, fmt.Errorf("not enough args to execute query: want %d got %d", s.Inputs(), len(args))
 	}
-	s.large = s.large || argBytes(args) > maxKeptBytes
+	s.finished, s.large = false, s.large || argBytes(args) > maxKeptBytes
 	err = s.locked(func() error {
 		s.conn.user.counters.enter()
 		rows, err := s.stmt.Query(ctx, args)
@@ -48,6 +48,14 @@ func (r Rows) Close() error {
 	return r.rows.Close()
 }
 
+// First looks at the row that Query has stepped to, and goes no further.
+func (r Rows) First() error {
+	if err := r.each(r.Next, func([]driver.Value) error { return io.EOF }); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
 // Each passes visit the rows that are left, in a slice that it reuses.
 func (r Rows) Each(visit func([]driver.Value) error) error { return r.each(r.Next, visit) }
 
@@ -63,6 +71,7 @@ func (r Rows) each(next, visit func([]driver.Value) error) error {
 	for row := make([]driver.Value, len(r.Columns())); ; {
 		err := next(row)
 		if errors.Is(err, io.EOF) {
+			r.statement.finished = true
 			return nil
 		} else if err == nil {
 			err = visit(row)

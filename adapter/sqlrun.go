@@ -32,6 +32,14 @@ func (c *Conn) NoEffect() Effect {
 	return Effect{}
 }
 
+// Uncount takes the last statement out of changes(), as SQLite does if the commit
+// of a statement that is its own transaction fails.
+func (c *Conn) Uncount(s *Statement) {
+	if shown := &c.user.counters.shown; s.ChangesRows() {
+		shown.Changes, shown.Total = 0, shown.Total-shown.Changes
+	}
+}
+
 // Run runs the statement, with read to take as many of its rows as it likes, and
 // notes the tables that it wrote.
 func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func(Rows) error) (Effect, error) {
@@ -68,7 +76,7 @@ func (s *Statement) execute(ctx context.Context, args []driver.NamedValue, read 
 	if err == nil {
 		err = read(rows)
 		_ = s.locked(func() error { // it fails once the connection is closed, and so will what follows
-			now := counters.now(s.ChangesRows() && len(rows.Columns()) == 0)
+			now := counters.now(s.ChangesRows() && s.finished)
 			effect = Effect{rowid: now.Rowid, changes: now.Changes}
 			return nil
 		})

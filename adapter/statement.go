@@ -41,6 +41,8 @@ type Statement struct {
 	stmt sqlite.Stmt
 	// large says that it has had arguments past maxKeptBytes.
 	large bool
+	// finished says that its last rows were read to their end.
+	finished bool
 	access
 }
 
@@ -55,6 +57,16 @@ func (c *Conn) Cached(text string) *Statement {
 	delete(c.user.cache, text)
 	c.user.inUse[s] = struct{}{}
 	return s
+}
+
+// Forget has the next Prepare of text compile it, and so notice a change of the schema.
+func (c *Conn) Forget(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.user.cache[text]; s != nil && c.db != nil {
+		delete(c.user.cache, text)
+		_ = s.stmt.Close()
+	}
 }
 
 // Prepare compiles text, which is one statement. Its errors are the driver's,

@@ -84,6 +84,9 @@ func (c *conn) Prepare(text string) (driver.Stmt, error) {
 	}
 	inputs := 0
 	if sqltext.Verb(statements[0]) != "PRAGMA" { // compiling it would run it
+		if c.dropIn {
+			c.db.Forget(statements[0])
+		}
 		s, err := c.compile(context.Background(), statements[0])
 		if err != nil {
 			return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
+	"slices"
 	"strings"
 
 	"github.com/hostd/hostd/adapter"
@@ -79,7 +80,7 @@ func (c *conn) runAllButLast(ctx context.Context, text string, all []driver.Name
 // discard is how Exec reads a statement's rows. The bare driver stops after the first step.
 func (c *conn) discard(rows adapter.Rows) error {
 	if c.dropIn {
-		return nil
+		return rows.First()
 	}
 	return rows.Each(func([]driver.Value) error { return nil })
 }
@@ -138,13 +139,17 @@ func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.Name
 		return c.whileBusy(ctx, execute)
 	}
 	switch action, name := s.Savepoint(); {
+	case s.Control() == "BEGIN" && !s.ReadOnly && c.dropIn && c.db.RefusesWrites():
+		err = inPlace() // BEGIN IMMEDIATE, for SQLite's own error
 	case s.Control() != "":
 		err = c.runControl(ctx, s.Control())
 	case c.state == aborted:
 		err = errAborted
 	case action != "":
 		err = c.runSavepoint(ctx, action, name, inPlace)
-	case s.ReadOnly || s.Verb == "EXPLAIN":
+	case c.setsAutoVacuum(s):
+		err = c.maintain(ctx, func() error { return cmp.Or(execute(), c.db.AdoptAutoVacuum(ctx)) })
+	case s.ReadOnly || s.Verb == "EXPLAIN" || c.db.RefusesWrites():
 		err = inPlace()
 	case c.state == writing:
 		// The transaction may have begun with a context that has no fence.
@@ -152,14 +157,15 @@ func (c *conn) run(ctx context.Context, s *adapter.Statement, args []driver.Name
 			err = inPlace()
 		}
 	default:
-		var refused bool
-		if refused, err = c.db.RefusesWrites(); refused {
-			err = inPlace()
-		} else if err == nil {
-			err = c.firstWrite(ctx, s, &effect, execute, inPlace)
-		}
+		err = c.firstWrite(ctx, s, &effect, execute, inPlace)
 	}
 	return effect, err
+}
+
+func (c *conn) setsAutoVacuum(s *adapter.Statement) bool {
+	name, mode := s.Pragma()
+	return name == "auto_vacuum" && slices.Contains([]string{"1", "full", "2", "incremental"}, mode) &&
+		c.dropIn && c.state == idle && !c.db.RefusesWrites() && !c.member.ReadOnly()
 }
 
 // firstWrite runs a write for which the connection does not have the writer lock yet.
@@ -175,7 +181,7 @@ func (c *conn) firstWrite(ctx context.Context, s *adapter.Statement, effect *ada
 		c.tx.Interactive()
 		return inPlace()
 	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
-		return c.maintain(ctx, s, execute)
+		return c.maintain(ctx, execute)
 	}
 	if err := c.beginWrite(ctx); err != nil {
 		return err
@@ -185,18 +191,18 @@ func (c *conn) firstWrite(ctx context.Context, s *adapter.Statement, effect *ada
 		c.abandon()
 		return err
 	}
-	return cmp.Or(c.Commit(), err)
+	if failed := c.Commit(); failed != nil {
+		c.db.Uncount(s)
+		return failed
+	}
+	return err
 }
 
 // maintain runs a statement that SQLite allows in no transaction.
-func (c *conn) maintain(ctx context.Context, s *adapter.Statement, execute func() error) error {
+func (c *conn) maintain(ctx context.Context, execute func() error) error {
 	var own error // the writer would explain it, and applications assert its type
 	err := c.member.SQLWriter().Maintain(ctx, func() error {
-		own = execute()
-		if name, value := s.Pragma(); own == nil && name == "auto_vacuum" && c.dropIn {
-			own = c.db.AdoptAutoVacuum(ctx, value)
-		}
-		if adapter.Busy(own) {
+		if own = execute(); adapter.Busy(own) {
 			return own
 		}
 		return nil

@@ -34,11 +34,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 		return nil, protocol.Errorf(protocol.Invalid, "cannot start a transaction within a transaction")
 	}
 	c.beganWith = ctx
-	refused, err := c.db.RefusesWrites()
-	if err != nil {
-		return nil, err
-	}
-	if options.ReadOnly || refused || c.member.ReadOnly() {
+	if options.ReadOnly || c.db.RefusesWrites() || c.member.ReadOnly() {
 		if err := c.control("BEGIN"); err != nil {
 			return nil, err
 		}
@@ -65,6 +61,12 @@ func (c *conn) control(text string) error { return c.db.Script(context.Backgroun
 func (c *conn) Commit() error {
 	defer c.abandon()
 	switch {
+	case c.state == writing && c.db.RefusesWrites(): // query_only came after the writes, and the log is yet to be written
+		defer func() { _ = c.control("PRAGMA query_only = ON") }() // it fails only on a closed connection
+		if err := c.control("PRAGMA query_only = OFF"); err != nil {
+			return err
+		}
+		return c.tx.Commit()
 	case c.state == writing:
 		return c.tx.Commit()
 	case c.state == aborted:
