@@ -40,7 +40,7 @@ func (d *SQLiteDriver) OpenConnector(dsn string) (driver.Connector, error) {
 func (d *SQLiteDriver) Open(dsn string) (driver.Conn, error) { return d.connector(dsn).ConnectAlone() }
 
 func (d *SQLiteDriver) connector(dsn string) *sqldriver.DropIn {
-	setup := adapter.SQLSetup{Hook: d.ConnectHook, Extensions: d.Extensions}
+	setup := adapter.SQLSetup{Hook: d.ConnectHook, Extensions: d.Extensions, ForBareDriver: true}
 	return sqldriver.NewDropIn(dsn, setup, func(ctx context.Context, path string, dsn sqlite.DSN) (sqldriver.Host, error) {
 		options := []Option{func(c *openConfig) { c.SQL = setup }}
 		if dsn.Memory {

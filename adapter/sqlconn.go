@@ -14,6 +14,8 @@ type SQLSetup struct {
 	Hook sqlite.Hook
 	// Extensions are the libraries to load.
 	Extensions []string
+	// ForBareDriver says that Hook does not know of hostd, and may well set the journal mode.
+	ForBareDriver bool
 }
 
 // Custom reports whether statements may mean something else than in another process.
@@ -60,44 +62,47 @@ func (f *File) ConnectSQL(setup SQLSetup, use SQLUse) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.serveUser(setup.Hook, use); err != nil {
+	if err := c.serveUser(setup, use); err != nil {
 		_ = c.Close() // applications assert the type of their hook's error
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Conn) serveUser(hook sqlite.Hook, use SQLUse) error {
+func (c *Conn) serveUser(setup SQLSetup, use SQLUse) error {
 	u := &userSQL{SQLUse: use, cache: map[string]*Statement{}, inUse: map[*Statement]struct{}{}}
 	if err := u.counters.install(c.db); err != nil {
 		return err
 	}
 	c.user = u
 	if use.DSN != nil {
-		return c.serveAsDropIn(hook)
+		settings, err := c.Settings()
+		if err == nil {
+			err = c.setDurability(c.durability(settings))
+		}
+		if err != nil {
+			return err
+		}
+		u.busyTimeout = use.DSN.BusyTimeout
 	}
 	defer c.db.SetAuthorizer(u.authorize)
-	if hook == nil {
+	switch {
+	case setup.Hook == nil:
 		return nil
+	case setup.ForBareDriver:
+		return c.callBareHook(setup.Hook)
 	}
-	return c.db.CallHook(hook)
+	return c.db.CallHook(setup.Hook)
 }
 
-// serveAsDropIn has the hook run under the authorizer, as one that was written
-// for the bare driver may well set the journal mode.
-func (c *Conn) serveAsDropIn(hook sqlite.Hook) error {
-	settings, err := c.Settings()
-	if err == nil {
-		err = c.setDurability(c.durability(settings))
+// callBareHook has the hook see a drop-in, whatever the connection is for afterwards.
+func (c *Conn) callBareHook(hook sqlite.Hook) error {
+	u := c.user
+	if use := u.SQLUse; use.DSN == nil {
+		u.SQLUse, u.busyTimeout = SQLUse{DSN: &sqlite.DSN{}}, sqlite.DefaultBusyTimeout
+		defer func() { u.SQLUse = use }()
 	}
-	if err != nil {
-		return err
-	}
-	c.user.busyTimeout = c.user.DSN.BusyTimeout
-	c.db.SetAuthorizer(c.user.authorize)
-	if hook == nil {
-		return nil
-	}
+	c.db.SetAuthorizer(u.authorize)
 	return c.Lend(hook)
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,6 +32,9 @@ type DSN struct {
 	// Settings are the rest, which the driver applies: see [Options].
 	Settings url.Values
 }
+
+// DefaultBusyTimeout is the driver's, in milliseconds.
+const DefaultBusyTimeout = 5000
 
 // notPassedOn are the settings that have a field in DSN, and those that would
 // change how the file is locked or journalled.
@@ -103,7 +107,7 @@ func (d *DSN) readSettings(all url.Values) error {
 	}
 	d.Synchronous = strings.ToUpper(cmp.Or(all.Get("_sync"), all.Get("_synchronous")))
 	d.AutoVacuum = cmp.Or(all.Get("_vacuum"), all.Get("_auto_vacuum"))
-	d.BusyTimeout, _ = strconv.ParseInt(cmp.Or(all.Get("_timeout"), all.Get("_busy_timeout"), "5000"), 10, 64) // the trial took it
+	d.BusyTimeout, _ = strconv.ParseInt(cmp.Or(all.Get("_timeout"), all.Get("_busy_timeout"), strconv.Itoa(DefaultBusyTimeout)), 10, 64) // the trial took it
 	d.Settings.Set("_mutex", cmp.Or(all.Get("_mutex"), "full"))
 	for _, name := range notPassedOn {
 		d.Settings.Del(name)
@@ -136,7 +140,11 @@ func Probe(path string) error {
 	if err != nil {
 		return err
 	}
-	conn, err := open(path, Options{Mode: WithoutWAL})
+	options := Options{Mode: WithoutWAL}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		options = Options{} // to a reader it is an I/O error, and not a file that cannot be opened
+	}
+	conn, err := open(path, options)
 	if err != nil {
 		return err
 	}
