@@ -26,6 +26,8 @@ type access struct {
 	dropped, altered string
 	// editsCatalog says that it writes sqlite_schema, as all DDL does.
 	editsCatalog bool
+	// callsChanges says that it or one of its triggers calls changes().
+	callsChanges bool
 	// ignored says that it was compiled to nothing.
 	ignored bool
 	// denied says why the statement was refused.
@@ -65,6 +67,8 @@ func (u *userSQL) authorize(action sqlite.Action, first, second, database string
 	switch action {
 	case sqlite.Read:
 		a.reads = addName(a.reads, first)
+	case sqlite.Call:
+		a.callsChanges = a.callsChanges || second == "changes"
 	case sqlite.Insert, sqlite.Update, sqlite.Delete:
 		switch {
 		case database != "main":

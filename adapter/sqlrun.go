@@ -45,6 +45,9 @@ func (c *Conn) Uncount(s *Statement) {
 func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func(Rows) error) (Effect, error) {
 	c, u := s.conn, s.conn.user
 	children, err := u.rebuilds.before(ctx, s)
+	if err == nil && s.callsChanges && s.ChangesRows() && len(s.writes) > 0 && !c.RefusesWrites() {
+		err = c.restoreChanges(ctx)
+	}
 	if err != nil {
 		return Effect{}, err
 	}
@@ -77,6 +80,9 @@ func (s *Statement) execute(ctx context.Context, args []driver.NamedValue, read 
 		err = read(rows)
 		_ = s.locked(func() error { // it fails once the connection is closed, and so will what follows
 			now := counters.now(s.ChangesRows() && s.finished)
+			if s.ChangesRows() && !s.finished { // it is counted only when it ends
+				now.Changes = counters.shown.Changes
+			}
 			effect = Effect{rowid: now.Rowid, changes: now.Changes}
 			return nil
 		})
@@ -84,7 +90,8 @@ func (s *Statement) execute(ctx context.Context, args []driver.NamedValue, read 
 	} else if sqlite.CodeOf(err) == sqlite.None && ctx.Err() == nil {
 		return effect, err // it did not start
 	}
-	_ = s.locked(func() error { counters.leave(s.ChangesRows()); return nil })
+	explainsWrite := s.Verb == "EXPLAIN" && len(s.writes) > 0 && !s.editsCatalog // which counts as no rows
+	_ = s.locked(func() error { counters.leave(s.ChangesRows() || explainsWrite); return nil })
 	return effect, err
 }
 

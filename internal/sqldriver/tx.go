@@ -61,20 +61,25 @@ func (c *conn) control(text string) error { return c.db.Script(context.Backgroun
 func (c *conn) Commit() error {
 	defer c.abandon()
 	switch {
-	case c.state == writing && c.db.RefusesWrites(): // query_only came after the writes, and the log is yet to be written
-		defer func() { _ = c.control("PRAGMA query_only = ON") }() // it fails only on a closed connection
-		if err := c.control("PRAGMA query_only = OFF"); err != nil {
-			return err
-		}
-		return c.tx.Commit()
 	case c.state == writing:
-		return c.tx.Commit()
+		return c.despiteQueryOnly(c.tx.Commit)
 	case c.state == aborted:
 		return errAborted
 	case c.dropIn || c.db.InTransaction():
 		return c.control("COMMIT")
 	}
 	return nil
+}
+
+// despiteQueryOnly lets hostd write its log, if the pragma came after a transaction's writes.
+func (c *conn) despiteQueryOnly(write func() error) error {
+	if c.db.RefusesWrites() {
+		defer func() { _ = c.control("PRAGMA query_only = ON") }() // it fails only on a closed connection
+		if err := c.control("PRAGMA query_only = OFF"); err != nil {
+			return err
+		}
+	}
+	return write()
 }
 
 // Rollback implements driver.Tx.
@@ -117,7 +122,7 @@ func (c *conn) runControl(ctx context.Context, verb string) error {
 	case verb == "ROLLBACK":
 		return c.Rollback()
 	case c.state == writing && c.dropIn:
-		if err := c.tx.Do((*adapter.Tx).CheckDeferredKeys); err != nil {
+		if err := c.despiteQueryOnly(func() error { return c.tx.Do((*adapter.Tx).CheckDeferredKeys) }); err != nil {
 			c.noticeRollback()
 			return err
 		}

@@ -88,6 +88,7 @@ const (
 	AlterTable        Action = 26
 	CreateVTable      Action = 29
 	DropVTable        Action = 30
+	Call              Action = 31
 	Savepoint         Action = 32
 )
 

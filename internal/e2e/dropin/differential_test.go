@@ -24,7 +24,7 @@ func TestTheDriverDoesWhatTheBareOneDoes(t *testing.T) {
 			for _, s := range p.steps {
 				wanted, got := bare.do(s), ours.do(s)
 				story = append(story, fmt.Sprintf("%d %q %v: %s", s.way, s.text, s.args, wanted))
-				if got != wanted {
+				if got != wanted && !lostInSilence(s, wanted, got) {
 					t.Fatalf("with %s:\n%s\nbut hostd gives %s", p.settings, strings.Join(story[max(0, len(story)-12):], "\n"), got)
 				} else if strings.Contains(got, "error") {
 					failed++
@@ -40,6 +40,13 @@ func TestTheDriverDoesWhatTheBareOneDoes(t *testing.T) {
 	if failed < succeeded/20 || succeeded < failed {
 		t.Errorf("%d steps failed and %d succeeded: the programs should have plenty of both", failed, succeeded)
 	}
+}
+
+// lostInSilence is the one answer that must differ. Exec leaves a statement with
+// RETURNING at its first row, and go-sqlite3 drops the error of the commit that follows.
+func lostInSilence(s step, bare, ours string) bool {
+	return (s.way == byExec || s.way == byPreparedExec) && strings.Contains(s.text, "RETURNING") &&
+		!strings.Contains(bare, "error") && strings.HasSuffix(ours, "FOREIGN KEY constraint failed")
 }
 
 // subject runs a program on one connection.

@@ -16,6 +16,10 @@ const schema = `
 	CREATE TABLE audit(what, seen);
 	CREATE VIEW names AS SELECT id, name FROM parent;
 	CREATE TRIGGER renamed INSTEAD OF UPDATE ON names BEGIN UPDATE parent SET name = new.name WHERE id = old.id; END;
+	CREATE TRIGGER counted AFTER INSERT ON child BEGIN
+		UPDATE audit SET seen = seen + 1 WHERE what = new.parent;
+		INSERT INTO audit SELECT new.parent, 1 WHERE changes() = 0;
+	END;
 	CREATE TRIGGER audited BEFORE INSERT ON pairs BEGIN
 		INSERT INTO audit VALUES(new.k, changes());
 		SELECT CASE new.v WHEN 0 THEN RAISE(FAIL, 'zero') WHEN 1 THEN RAISE(ABORT, 'one') WHEN 2 THEN RAISE(ROLLBACK, 'two') WHEN 3 THEN RAISE(IGNORE) END;
