@@ -9,6 +9,7 @@ import (
 
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/system"
 	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/internal/wire"
@@ -235,4 +236,14 @@ func (r *Router) failQueued(why *protocol.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queue.GiveUpAll(why)
+}
+
+// confirmLast lets the receipts of a closed member's last requests go.
+func (r *Router) confirmLast() {
+	r.mu.Lock()
+	sender, seq, version := r.queue.Confirmed()
+	r.mu.Unlock()
+	if version != 0 {
+		r.dir.Confirm(rundir.Confirmation{Sender: sender, Seq: seq, Version: version})
+	}
 }

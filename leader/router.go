@@ -167,4 +167,5 @@ func (r *Router) Close() {
 		<-finished
 	}
 	r.failQueued(protocol.Closed())
+	r.confirmLast()
 }

@@ -320,3 +320,25 @@ func TestReceiptsStayBoundedAndExpire(t *testing.T) {
 	_, err := db.Receipt(t.Context(), "chosen")
 	wantError(t, err, hostd.ErrNotFound)
 }
+
+func TestOneShotMembersLeaveNoReceipts(t *testing.T) {
+	for _, led := range []bool{false, true} {
+		g := hostdtest.New(t)
+		options := []hostd.Option{hostd.WithSettings(hostd.Settings{LogCommits: 4, Durability: hostd.Normal})}
+		if !led {
+			options = append(options, hostd.OneShot())
+		}
+		db := g.Open(options...)
+		must(rows(db, "c").Put(t.Context(), "k", raw(`{}`)))(t)
+		for range 30 {
+			once := g.Open(hostd.OneShot())
+			must(rows(once, "c").Incr(t.Context(), "k", "n", 1))(t)
+			check(t, once.Close())
+		}
+		var receipts int
+		check(t, db.SQL().QueryRow(`SELECT count(*) FROM hostd_receipts`).Scan(&receipts))
+		if receipts > 1 { // that of db, which is still open
+			t.Errorf("with a leader: %t, %d receipts are kept", led, receipts)
+		}
+	}
+}

@@ -92,7 +92,9 @@ type Queue struct {
 	sender, seq int64
 	// version is one that the database is known to have reached.
 	version int64
-	shrunk  wait.Cond
+	// lastCommit is the version of the sender's last commit, or 0.
+	lastCommit int64
+	shrunk     wait.Cond
 }
 
 // NewQueue returns an empty queue. newSender gives a positive number that no
@@ -127,7 +129,8 @@ func (q *Queue) SawVersion(version int64) { q.version = max(q.version, version) 
 // Add gives the call its place in the member's order, and its id if it has none.
 func (q *Queue) Add(c *Call) {
 	r := c.request
-	r.Sender, r.Seq, r.Confirmed = q.sender, q.seq+1, q.seq-int64(len(q.calls))
+	r.Sender, r.Confirmed, _ = q.Confirmed()
+	r.Seq = q.seq + 1
 	if !r.Chosen {
 		r.ID = protocol.GeneratedID(r.Sender, r.Seq)
 	}
@@ -135,6 +138,12 @@ func (q *Queue) Add(c *Call) {
 	q.seq++
 	q.calls = append(q.calls, c)
 	q.bytes += c.size
+}
+
+// Confirmed returns what a next request would confirm, and the version of the
+// sender's last commit, which is 0 if it made none.
+func (q *Queue) Confirmed() (sender, seq, version int64) {
+	return q.sender, q.seq - int64(len(q.calls)), q.lastCommit
 }
 
 // Peek returns the next call to dispatch, or nil. It ends those on the way whose
@@ -207,7 +216,10 @@ func (q *Queue) finish(c *Call, outcome *protocol.Outcome) {
 		// Later requests would confirm this one, and its receipt could be
 		// pruned before the caller settles it. So they get another sender.
 		if outcome.Err != nil && outcome.Err.Kind == protocol.UnknownOutcome && c.request.Sender == q.sender {
-			q.sender = q.newSender()
+			q.sender, q.lastCommit = q.newSender(), 0
+		}
+		if c.request.Sender == q.sender && !outcome.Duplicate {
+			q.lastCommit = max(q.lastCommit, outcome.Version)
 		}
 		c.outcome = outcome
 		close(c.done)

@@ -169,3 +169,17 @@ func TestAFullQueueHasRoomOnceItsOldestCallIsOver(t *testing.T) {
 		t.Errorf("full: %v, after %d calls", s.Full(), s.seq)
 	}
 }
+
+func TestALastWordConfirmsNothingThatWasGivenUpOn(t *testing.T) {
+	s := newStory(t)
+	s.call(t.Context(), "a", "b")
+	s.sends(oldLeader, "a, b")
+	s.answers(oldLeader, "a", 7)
+	if sender, seq, version := s.Confirmed(); sender != 1 || seq != 1 || version != 7 {
+		t.Errorf("it confirms seq %d of sender %d, at version %d", seq, sender, version)
+	}
+	s.GiveUpAll(protocol.Closed())
+	if sender, _, version := s.Confirmed(); sender == 1 || version != 0 {
+		t.Errorf("it confirms sender %d, at version %d", sender, version)
+	}
+}
