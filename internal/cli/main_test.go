@@ -2,12 +2,15 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // TestMain puts the test binary on PATH as hostd.
@@ -21,6 +24,13 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:  "testdata/script",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		// [tags] holds in a build with those of sqlite.Tags.
+		Condition: func(name string) (bool, error) {
+			if name != "tags" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return strings.Contains(fmt.Sprint(sqlite.CompileOptions()), "ENABLE_FTS5"), nil
+		},
 	})
 }
 

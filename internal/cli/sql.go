@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -49,11 +48,7 @@ is one of those if it is that in JSON, and otherwise text.`,
 	return cmd
 }
 
-func (a *app) sqlStatement(cmd *cobra.Command, statement string, encoded []json.RawMessage, id string, live bool) error {
-	args := make([]any, len(encoded))
-	for i := range encoded {
-		args[i] = encoded[i]
-	}
+func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id string, live bool) error {
 	op := []hostd.Op{hostd.SQL(statement, args...)}
 	if err := hostd.Validate(op, hostd.WithID(id)); err != nil {
 		return err

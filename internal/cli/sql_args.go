@@ -15,11 +15,11 @@ import (
 type sqlArgs struct {
 	cmd *cobra.Command
 	// after has them by the number of plain words that came before.
-	after map[int][]json.RawMessage
+	after map[int][]any
 }
 
 func addSQLArgFlags(cmd *cobra.Command) sqlArgs {
-	args := sqlArgs{cmd, map[int][]json.RawMessage{}}
+	args := sqlArgs{cmd, map[int][]any{}}
 	cmd.Flags().Func("arg", "bind this `text` to the next ?", func(text string) error {
 		if !utf8.ValidString(text) {
 			return errors.New(`it is not UTF-8: give bytes as --argjson '{"blob":"BASE64"}'`)
@@ -45,7 +45,7 @@ func (a sqlArgs) add(value json.RawMessage) {
 }
 
 // merge returns all arguments. The first words, up to skip, are none.
-func (a sqlArgs) merge(words []string, skip int) []json.RawMessage {
+func (a sqlArgs) merge(words []string, skip int) []any {
 	all := a.after[0]
 	for i, word := range words {
 		if i >= skip {

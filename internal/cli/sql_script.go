@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,12 +12,10 @@ import (
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/cli/term"
 	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/sqldriver"
-	"github.com/hostd/hostd/internal/sqlscript"
 )
 
 // sqlScript runs the script in a file, or on standard input for "-".
-func (a *app) sqlScript(cmd *cobra.Command, name string, args []json.RawMessage, id string, live bool) error {
+func (a *app) sqlScript(cmd *cobra.Command, name string, args []any, id string, live bool) error {
 	if live {
 		return invalid("--live takes one statement, as an argument")
 	}
@@ -29,7 +25,7 @@ func (a *app) sqlScript(cmd *cobra.Command, name string, args []json.RawMessage,
 		}
 	}
 	ctx := cmd.Context() // a long script takes as long as it takes
-	script, err := consumeInput(ctx, name, sqlscript.Read)
+	script, err := consumeInput(ctx, name, hostd.ReadSQLScript)
 	if err != nil {
 		return err
 	}
@@ -45,18 +41,14 @@ func (a *app) sqlScript(cmd *cobra.Command, name string, args []json.RawMessage,
 	if err != nil {
 		return err
 	}
-	host, err := sqldriver.HostOf(ctx, db.SQL())
-	if err != nil {
-		return err
-	}
-	var result sqlscript.Result
+	var result hostd.SQLScriptResult
 	err = a.showSQLRows(ctx, func(yield func(hostd.SQLRow, error) bool) {
 		wanted := true
 		var err error
-		result, err = script.Run(ctx, host.Member, sqlscript.Options{
+		result, err = db.RunSQLScript(ctx, script, hostd.SQLScriptOptions{
 			ID: id, Args: args, Wait: a.timeout,
-			Row: func(columns []string, values []driver.Value) error {
-				if wanted = yield(hostd.SQLRow{Columns: columns, Values: values}, nil); !wanted {
+			Row: func(row hostd.SQLRow) error {
+				if wanted = yield(row, nil); !wanted {
 					return context.Canceled
 				}
 				return nil

@@ -3,6 +3,10 @@
 // same errors, except that every write queues on the writer lock, checks the
 // fences of its context, and is logged with the tables that it wrote.
 //
+// There are two kinds of pool. A drop-in (dropin.go) comes from sql.Open, opens
+// its own member, and has the defaults of the underlying driver. A member's own
+// (pool.go) has foreign keys on, and is stricter about transactions.
+//
 // # Transactions
 //
 // A transaction that may write takes the writer lock when it begins, and holds it
@@ -11,8 +15,8 @@
 // the lock by. Reads never take it.
 //
 // SQLite rolls a whole transaction back after some errors. The lock is then let
-// go at once, and later statements fail until the application ends the
-// transaction too.
+// go at once. In a member's own pool, later statements fail until the
+// application ends the transaction too.
 //
 // A text of several statements that fails takes with it a transaction that it
 // began itself (script.go).

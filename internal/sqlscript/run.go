@@ -41,6 +41,16 @@ type Result struct {
 // Run runs the script. If any statement fails, nothing is written. What SQLite allows
 // in no transaction, such as VACUUM, runs after the commit.
 func (s *Script) Run(ctx context.Context, m *member.Member, options Options) (Result, error) {
+	if options.ID != "" {
+		if err := protocol.CheckText("id", options.ID, protocol.MaxName); err != nil {
+			return Result{}, err
+		}
+	}
+	if s.Writes() && m.ReadOnly() {
+		return Result{}, protocol.Errorf(protocol.Invalid, "the script writes, and the database is open read-only")
+	}
+	ctx, done := m.Interruptible(ctx)
+	defer done()
 	r := &run{Options: options, script: s, member: m}
 	for _, encoded := range options.Args {
 		arg, err := protocol.SQLArg(encoded)
@@ -64,7 +74,7 @@ func (s *Script) Run(ctx context.Context, m *member.Member, options Options) (Re
 	for i := 0; i < len(r.afterwards) && err == nil; i++ {
 		err = r.maintain(ctx, r.afterwards[i])
 	}
-	return r.result, err
+	return r.result, member.WhyInterrupted(ctx, err)
 }
 
 type run struct {

@@ -55,7 +55,9 @@ func (s *scanner) next() (statement string, line int, err error) {
 		default:
 			statement, rest, closed = sqltext.Cut(first)
 		}
-		if closed || s.ended {
+		if s.ended && !closed && hidesLines(s.text[start+len(statement):]) {
+			return "", line, protocol.Errorf(protocol.Invalid, "lines end with a carriage return alone, so a comment would hide all that follows it: save the script with LF or CRLF")
+		} else if closed || s.ended {
 			s.line += strings.Count(s.text[:len(s.text)-len(rest)], "\n")
 			s.text = rest
 			return strings.ReplaceAll(statement, "\r\n", "\n"), line, nil
@@ -64,6 +66,14 @@ func (s *scanner) next() (statement string, line int, err error) {
 			return "", line, err
 		}
 	}
+}
+
+// hidesLines reports whether the comments that end a script run over lines that
+// SQLite does not take for such.
+func hidesLines(comments string) bool {
+	_, comment, _ := strings.Cut(comments, "--")
+	comment, _, _ = strings.Cut(comment, "\n")
+	return strings.Contains(strings.TrimSpace(comment), "\r")
 }
 
 // readMore doubles the text, so that a long statement is not scanned again and again.

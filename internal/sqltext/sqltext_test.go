@@ -45,3 +45,43 @@ func TestWritesLooksPastCommonTableExpressions(t *testing.T) {
 		}
 	}
 }
+
+func TestSplitAsWrittenKeepsComments(t *testing.T) {
+	for text, want := range map[string][]string{
+		"/* a */ select 1; select 2 -- b": {"/* a */ select 1;", "select 2 -- b"},
+		"select 1; -- done":               {"select 1;", ""},
+	} {
+		if got := SplitAsWritten(text); !slices.Equal(got, want) {
+			t.Errorf("SplitAsWritten(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestCutKnowsWhetherAStatementMayGoOn(t *testing.T) {
+	for text, want := range map[string]bool{
+		"select 1; sel":                          true,
+		"select 1 -- ;":                          false,
+		"select ';":                              false,
+		"create trigger t begin select 1;":       false,
+		"create trigger t begin select 1; end ;": true,
+	} {
+		if _, _, closed := Cut(text); closed != want {
+			t.Errorf("Cut(%q) says closed: %t", text, closed)
+		}
+	}
+}
+
+func TestNamesAreReadWithoutTheirQuotes(t *testing.T) {
+	if got := NewName(`alter table a rename /* x */ to "b""c"`); got != `b"c` {
+		t.Errorf("the new name is %q", got)
+	}
+	if got := NewName(`alter table a rename column b to c`); got != "" {
+		t.Errorf("a column's rename gives %q", got)
+	}
+	if name, hasArgument := Pragma(`PRAGMA main.[Foreign_Keys](0)`); name != "foreign_keys" || !hasArgument {
+		t.Errorf("the pragma is %q, with an argument: %t", name, hasArgument)
+	}
+	if kind, name, rest := Subject(`CREATE TABLE IF NOT EXISTS 'a b'(c)`); kind != "TABLE" || name != "a b" || rest != "(c)" {
+		t.Errorf("the subject is %q %q %q", kind, name, rest)
+	}
+}

@@ -166,7 +166,7 @@ class Connection {
     /** @type {HostdError | undefined} */
     let refusal;
     child.on('error', (/** @type {NodeJS.ErrnoException} */ error) => {
-      const install = 'install it with `go install github.com/hostd/hostd/cmd/hostd@latest`, or give its path as the command option';
+      const install = 'install it with `go install -tags sqlite_fts5,sqlite_math_functions github.com/hostd/hostd/cmd/hostd@latest`, or give its path as the command option';
       refusal = new HostdError('failed', `cannot run ${this.#command} (${error.code}): ${install}`, { code: 'not_installed' });
     });
     child.stdin.on('error', () => {}); // the child's end is dealt with on close

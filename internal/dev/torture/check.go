@@ -49,6 +49,8 @@ func (s *storm) checkJob(m *member, w *witness) error {
 			return fmt.Errorf("the job's write %+v was acknowledged, and is lost", *r.Job)
 		case errors.Is(r.Err, hostd.ErrFenced) && !applied:
 			s.tally["job writes: fenced, by "+r.Job.Way]++
+		case !applied && slices.ContainsFunc(s.all, (*member).isRelease) && strings.Contains(r.Err.Error(), "later ones were committed"):
+			s.tally["job writes: refused by the release, which could not tell that they were fenced"]++
 		default:
 			return fmt.Errorf("the job's write %+v (applied: %t) failed: %w", *r.Job, applied, r.Err)
 		}

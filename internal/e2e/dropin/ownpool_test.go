@@ -159,3 +159,32 @@ func TestAnOpsCountersAreItsCommitsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAScriptRunsAsOneCommitUntilItsMemberCloses(t *testing.T) {
+	path := newPath(t)
+	run := func(db *hostd.DB, text string, options hostd.SQLScriptOptions) (hostd.SQLScriptResult, error) {
+		script, err := hostd.ReadSQLScript(strings.NewReader(text))
+		check(t, err)
+		defer script.Close()
+		return db.RunSQLScript(t.Context(), script, options)
+	}
+	db, other := openMember(t, path), openMember(t, path)
+	result, err := run(db, `CREATE TABLE t(n); INSERT INTO t VALUES(?) RETURNING n`, hostd.SQLScriptOptions{Args: []any{7}})
+	if err != nil || result.Receipt.Version != 1 {
+		t.Fatalf("the script gave %+v, %v", result, err)
+	}
+	if _, err := run(openMember(t, path, hostd.ReadOnly()), `DELETE FROM t`, hostd.SQLScriptOptions{}); !errors.Is(err, hostd.ErrInvalid) {
+		t.Errorf("a read-only member gave %v", err)
+	}
+
+	closed := make(chan error, 1)
+	endless := `DELETE FROM t RETURNING n; WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n`
+	_, err = run(db, endless, hostd.SQLScriptOptions{Row: func(hostd.SQLRow) error {
+		go func() { closed <- db.Close() }()
+		return nil
+	}})
+	if check(t, <-closed); !errors.Is(err, hostd.ErrClosed) {
+		t.Errorf("a script under Close gave %v", err)
+	}
+	want(t, other.SQL(), `SELECT n FROM t`, "7")
+}

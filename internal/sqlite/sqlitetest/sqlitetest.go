@@ -32,6 +32,8 @@ func Run(t *testing.T, d sqlite.Driver) {
 		"the authorizer sees each action":            authorizerSees,
 		"the authorizer denies and ignores":          authorizerDecides,
 		"functions take and return values":           functions,
+		"counters can be read, set and replaced":     counters,
+		"foreign keys can be had in a transaction":   foreignKeys,
 		"a backup copies the database":               backup,
 	} {
 		t.Run(name, func(t *testing.T) {

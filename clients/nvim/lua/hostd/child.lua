@@ -3,7 +3,7 @@ local uv = vim.uv or vim.loop
 
 local M = {}
 
-M.install = "install it with `go install github.com/hostd/hostd/cmd/hostd@latest`, or give its path as the command option"
+M.install = "install it with `go install -tags sqlite_fts5,sqlite_math_functions github.com/hostd/hostd/cmd/hostd@latest`, or give its path as the command option"
 
 local kind_of_exit = { "failed", "invalid", "not_found", "conflict", "timeout" }
 
