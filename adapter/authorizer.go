@@ -130,8 +130,10 @@ func (u *userSQL) authorizePragma(pragma, value, database string) sqlite.Verdict
 		return a.deny(confinedMessage)
 	case value == "":
 	case pragma == "busy_timeout":
-		ms, _ := strconv.ParseInt(value, 10, 32) // what is no number is 0, as in SQLite
-		u.busyTimeout = max(ms, 0)
+		if u.DSN != nil { // the member's own pool always gives 0
+			ms, _ := strconv.ParseInt(value, 10, 32) // what is no number is 0, as in SQLite
+			u.busyTimeout = max(ms, 0)
+		}
 		return a.ignore()
 	case database != "" && !strings.EqualFold(database, "main"):
 	case u.DSN != nil && (pragma == "journal_mode" || pragma == "locking_mode"):

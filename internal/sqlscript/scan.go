@@ -55,7 +55,7 @@ func (s *scanner) next() (statement string, line int, err error) {
 		default:
 			statement, rest, closed = sqltext.Cut(first)
 		}
-		if s.ended && !closed && hidesLines(s.text[start+len(statement):]) {
+		if s.ended && !closed && hidesLines(s.text[:start]+s.text[start+len(statement):]) {
 			return "", line, protocol.Errorf(protocol.Invalid, "lines end with a carriage return alone, so a comment would hide all that follows it: save the script with LF or CRLF")
 		} else if closed || s.ended {
 			s.line += strings.Count(s.text[:len(s.text)-len(rest)], "\n")
@@ -68,7 +68,7 @@ func (s *scanner) next() (statement string, line int, err error) {
 	}
 }
 
-// hidesLines reports whether the comments that end a script run over lines that
+// hidesLines reports whether the comments around a script's last statement run over lines that
 // SQLite does not take for such.
 func hidesLines(comments string) bool {
 	_, comment, _ := strings.Cut(comments, "--")
