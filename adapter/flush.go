@@ -13,7 +13,7 @@ import (
 // recovers from memory, and that a power loss would still undo.
 func (f *File) flushWAL() error {
 	if f.obstacle != nil {
-		return nil // the disk may be one that cannot be written
+		return nil //nolint:nilerr // the disk may be one that cannot be written
 	}
 	if err := flush(f.path + "-wal"); err != nil && !system.Missing(err) {
 		return err

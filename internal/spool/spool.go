@@ -73,8 +73,8 @@ func (w *Writer) start(write func() error) {
 func (w *Writer) send(p []byte) error {
 	// A reader that keeps up takes a moment too, and must not wear the patience out.
 	const moment = time.Millisecond
-	chunk, began := append(w.chunk[:0], p...), time.Now()
-	w.chunk = chunk
+	w.chunk = append(w.chunk[:0], p...)
+	chunk, began := w.chunk, time.Now()
 	w.start(func() error { _, err := w.out.Write(chunk); return err })
 	select {
 	case err := <-w.pending:

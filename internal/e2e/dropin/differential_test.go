@@ -26,7 +26,8 @@ func TestTheDriverDoesWhatTheBareOneDoes(t *testing.T) {
 				story = append(story, fmt.Sprintf("%d %q %v: %s", s.way, s.text, s.args, wanted))
 				if got != wanted && !lostInSilence(s, wanted, got) {
 					t.Fatalf("with %s:\n%s\nbut hostd gives %s", p.settings, strings.Join(story[max(0, len(story)-12):], "\n"), got)
-				} else if strings.Contains(got, "error") {
+				}
+				if strings.Contains(got, "error") {
 					failed++
 				} else {
 					succeeded++
