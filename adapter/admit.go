@@ -90,8 +90,7 @@ func (f *File) beAlone(files dbfiles.Files) error {
 		return nil
 	}
 	if files.MissesWAL() {
-		f.warn("%s was deleted while it had the last commits, which are lost: the database is as of an earlier one. "+
-			"Run `hostd doctor`, and never delete a -wal file", files.WALPath())
+		f.warnOfLostWAL()
 	}
 	files.RemoveShm()
 	return c.Close() // which moves the WAL into the file, and deletes it

@@ -38,6 +38,7 @@ type File struct {
 	// replaced never goes back to false: a file that returns to its path has missed commits.
 	replaced atomic.Bool
 	loss     loss
+	lostWAL  lostWAL
 	// readSlots bounds the connections that short reads use at once.
 	readSlots chan struct{}
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd/hostd/internal/dbfiles"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/rundir"
 	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
 )
@@ -67,6 +68,10 @@ func (f *File) load(admitted dbfiles.Files, needWAL bool) error {
 	if err != nil {
 		return err
 	}
+	var unsaved rundir.Unsaved
+	if admitted.WAL.Size == 0 {
+		unsaved = rundir.Of(f.path).Unsaved()
+	}
 	current, err := c.inspect(needWAL && f.obstacle == nil)
 	files := dbfiles.Look(f.path)
 	mismatched := c.unlocked == nil && files.Shm.Exists() && files.WAL.Exists() && !files.Whole()
@@ -78,6 +83,7 @@ func (f *File) load(admitted dbfiles.Files, needWAL bool) error {
 		_ = c.Close() // it only read
 		return err
 	}
+	f.checkUnsaved(unsaved, admitted.DB, current.Version)
 	if !files.Whole() || c.unlocked != nil {
 		files = dbfiles.Files{Path: f.path, DB: files.DB}
 	} else if f.obstacle == nil {

@@ -52,7 +52,7 @@ func (s *Statement) Run(ctx context.Context, args []driver.NamedValue, read func
 		return Effect{}, err
 	}
 	before := u.counters.shown
-	effect, err := s.execute(ctx, args, read)
+	effect, err := s.executeSparingCatalog(ctx, args, read)
 	changed := u.counters.shown.Total != before.Total
 	if !changed && u.DSN == nil { // the bare driver repeats the count of an earlier statement
 		effect.changes = 0

@@ -8,6 +8,7 @@ import (
 	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
+	"github.com/hostd/hostd/internal/system"
 )
 
 // conn lets Tx have the methods of its connection without exporting it as a field.
@@ -157,6 +158,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	if err := tx.prune(); err != nil {
 		return nil, err
 	}
+	mainFile := system.StateOf(tx.file.path)
 	crash.At(crash.BeforeCommit)
 	err := tx.Do(`COMMIT`)
 	crash.At(crash.AfterCommit)
@@ -168,6 +170,9 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 			err = tx.file.flushWAL()
 		}
 		if err == nil {
+			if len(tx.entries) > 0 {
+				tx.file.noteUnsaved(mainFile, tx.head.version)
+			}
 			if tx.keepBaseline {
 				next := tx.baseline
 				next.start, tx.lastBaseline = tx.head, &next

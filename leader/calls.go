@@ -247,3 +247,10 @@ func (r *Router) confirmLast() {
 		r.dir.Confirm(rundir.Confirmation{Sender: sender, Seq: seq, Version: version})
 	}
 }
+
+// onlyAbandonedWork reports whether a direct commit is under way that no caller waits for.
+func (r *Router) onlyAbandonedWork() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.queue.OutDirect() > 0 && !r.queue.Waiting()
+}

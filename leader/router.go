@@ -156,6 +156,9 @@ func (r *Router) Close() {
 	go func() {
 		defer close(finished)
 		r.drain(closeWait)
+		if r.onlyAbandonedWork() {
+			r.writer.Abort()
+		}
 		left, _ := r.Pause() // for good
 		<-left
 		r.writer.Close()

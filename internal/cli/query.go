@@ -72,7 +72,7 @@ func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) er
 	// A table must see its rows to size its columns, so a long result is several tables.
 	const tableRows = 1000
 	var rows []rawRow
-	for row, err := range c.Query(ctx, q) {
+	for row, err := range term.Spooled(ctx, a.out, 0, c.Query(ctx, q)) {
 		switch {
 		case err != nil:
 		case !a.out.Tables():

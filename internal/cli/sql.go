@@ -59,6 +59,11 @@ func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id 
 	} else if len(statements) == 0 && len(args) == 0 && !live && strings.TrimSpace(statement) != "" {
 		return nil // only a comment
 	}
+	if !live {
+		if ran, err := a.runAsScript(cmd, statement, args, id); ran {
+			return err
+		}
+	}
 	options := []hostd.Option{hostd.OneShot()}
 	if live || len(statements) == 0 || !slices.Contains([]string{"CREATE", "DROP", "ALTER"}, sqltext.Verb(statements[0])) {
 		options = append(options, hostd.MustExist()) // only DDL makes sense of a new database

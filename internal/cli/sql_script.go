@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/cli/term"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqltext"
 )
 
 // sqlScript runs the script in a file, or on standard input for "-".
@@ -24,12 +26,33 @@ func (a *app) sqlScript(cmd *cobra.Command, name string, args []any, id string, 
 			return err
 		}
 	}
-	ctx := cmd.Context() // a long script takes as long as it takes
-	script, err := consumeInput(ctx, name, hostd.ReadSQLScript)
+	script, err := consumeInput(cmd.Context(), name, hostd.ReadSQLScript)
 	if err != nil {
 		return err
 	}
 	defer script.Close()
+	return a.runSQLScript(cmd, script, args, id)
+}
+
+// runAsScript runs a statement that can be no op, as VACUUM or a pragma that writes. It reports whether it was one.
+func (a *app) runAsScript(cmd *cobra.Command, statement string, args []any, id string) (ran bool, err error) {
+	verb := sqltext.Verb(statement)
+	if verb != "VACUUM" && verb != "PRAGMA" {
+		return false, nil
+	}
+	script, err := hostd.ReadSQLScript(strings.NewReader(statement))
+	if err != nil {
+		return true, err
+	}
+	defer script.Close()
+	if verb == "PRAGMA" && !script.Writes() {
+		return false, nil
+	}
+	return true, a.runSQLScript(cmd, script, args, id)
+}
+
+func (a *app) runSQLScript(cmd *cobra.Command, script *hostd.SQLScript, args []any, id string) error {
+	ctx := cmd.Context() // a long script takes as long as it takes
 	if script.Empty() {
 		return nil
 	}

@@ -13,6 +13,20 @@ import (
 // maxSQLReply bounds the rows of one reply, as JSON.
 const maxSQLReply = 32 << 20
 
+var errLongSQLReply = invalid("the result is past the limit of 32 MiB for one reply: use sqlStream")
+
+func storedBytes(row hostd.SQLRow) (n int) {
+	for _, value := range row.Values {
+		switch v := value.(type) {
+		case string:
+			n += len(v)
+		case []byte:
+			n += len(v)
+		}
+	}
+	return n
+}
+
 type sqlParams struct {
 	SQL  string            `json:"sql"`
 	Args []json.RawMessage `json:"args"`
@@ -41,12 +55,15 @@ func handleSQL(c *call, params sqlCallParams) {
 		result.Rows = []json.RawMessage{}
 		size := 0
 		for row, err := range s.db.QuerySQL(ctx, params.SQL, params.args()...) {
+			if size+storedBytes(row) > maxSQLReply { // before it is encoded, which takes several times that
+				return result, errLongSQLReply
+			}
 			text, encodeErr := row.MarshalJSON()
 			if err = errors.Join(err, encodeErr); err != nil {
 				return result, err
 			}
 			if size += len(text); size > maxSQLReply {
-				return result, invalid("the result is past the limit of 32 MiB for one reply: use sqlStream")
+				return result, errLongSQLReply
 			}
 			result.Rows = append(result.Rows, text)
 		}
@@ -56,41 +73,6 @@ func handleSQL(c *call, params sqlCallParams) {
 
 type sqlRows struct {
 	Rows []json.RawMessage `json:"rows"`
-}
-
-// handleSQLStream sends a result of any size, a page a notification.
-func handleSQLStream(c *call, params sqlParams) {
-	const pageBytes = 256 << 10
-	s := c.server
-	c.subscribe(idOnly, func(ctx context.Context, id subscribed) error {
-		page := struct {
-			subscribed
-			sqlRows
-			Done bool `json:"done"`
-		}{subscribed: id, sqlRows: sqlRows{[]json.RawMessage{}}}
-		readCtx, cancel := context.WithCancel(s.ctx) // the end of input does not cut the result short
-		defer cancel()
-		defer context.AfterFunc(ctx, func() {
-			if !errors.Is(context.Cause(ctx), errEndOfInput) {
-				cancel()
-			}
-		})()
-		size := 0
-		for row, err := range s.db.QuerySQL(readCtx, params.SQL, params.args()...) {
-			text, encodeErr := row.MarshalJSON()
-			if err = errors.Join(err, encodeErr); err != nil {
-				return err
-			}
-			page.Rows = append(page.Rows, text)
-			if size += len(text); size > pageBytes {
-				s.conn.Notify("sqlRows", page)
-				page.Rows, size = page.Rows[:0], 0
-			}
-		}
-		page.Done = true
-		s.conn.Notify("sqlRows", page)
-		return nil
-	})
 }
 
 func handleLiveSQL(c *call, params sqlParams) {

@@ -135,7 +135,10 @@ func (r *run) commit(ctx context.Context) error {
 }
 
 func (r *run) write(ctx context.Context, tx *adapter.Tx) (results string, err error) {
-	if err = r.statements(ctx); err == nil && r.script.dumpsHostd {
+	if err = r.statements(ctx); err == nil && r.conn.RefusesWrites() { // the log is yet to be written
+		err = r.conn.Script(ctx, `PRAGMA query_only = OFF`)
+	}
+	if err == nil && r.script.dumpsHostd {
 		r.result.Restored = true
 		r.result.Documents, err = tx.RestoreDump(ctx)
 	}

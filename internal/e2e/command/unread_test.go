@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -16,8 +17,8 @@ import (
 // unreadRows is many times what a pipe and the command's buffer take.
 const unreadRows = 2000
 
-// startUnread runs a command on a collection, reads its first line, and then deletes all rows.
-func startUnread(t *testing.T, args ...string) (*hostd.DB, *running) {
+// startUnread runs a command on a collection, calls begin, awaits more output, and then deletes all rows.
+func startUnread(t *testing.T, begin func(*running), args ...string) (*hostd.DB, *running) {
 	path := filepath.Join(t.TempDir(), "a.db")
 	db, err := hostd.Open(t.Context(), path)
 	if err != nil {
@@ -32,6 +33,7 @@ func startUnread(t *testing.T, args ...string) (*hostd.DB, *running) {
 		t.Fatal(err)
 	}
 	r := launch(t, path, args...)
+	begin(r)
 	if _, err := r.lines.Peek(1); err != nil {
 		t.Fatal(err)
 	}
@@ -55,18 +57,48 @@ func wantEveryRowInOrder(t *testing.T, r *running) {
 	}
 }
 
+func awaitUnpinnedWAL(t *testing.T, db *hostd.DB) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	for busy, frames, moved := 0, 1, 0; frames != moved; { // no event tells that a reader has left
+		if err := db.SQL().QueryRowContext(ctx, "PRAGMA wal_checkpoint").Scan(&busy, &frames, &moved); err != nil {
+			t.Fatalf("the WAL is still pinned: %v", err)
+		}
+	}
+}
+
 func TestUnreadOutputPinsNoWALAndStaysOneSnapshot(t *testing.T) {
-	for _, args := range [][]string{{"export", "c"}} {
+	for _, args := range [][]string{{"export", "c"}, {"query", "c"}, {"sql", "select value from hostd_documents order by key"}} {
 		t.Run(args[0], func(t *testing.T) {
-			db, r := startUnread(t, args...)
-			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-			defer cancel()
-			for busy, frames, moved := 0, 1, 0; frames != moved; { // no event tells that a reader has left
-				if err := db.SQL().QueryRowContext(ctx, "PRAGMA wal_checkpoint").Scan(&busy, &frames, &moved); err != nil {
-					t.Fatalf("the WAL is still pinned: %v", err)
-				}
-			}
+			db, r := startUnread(t, func(*running) {}, args...)
+			awaitUnpinnedWAL(t, db)
 			wantEveryRowInOrder(t, r)
 		})
+	}
+}
+
+func TestAnUnreadSQLStreamPinsNoWAL(t *testing.T) {
+	db, r := startUnread(t, func(r *running) {
+		r.request(1, "sqlStream", `{"sql":"select value from hostd_documents"}`)
+		r.expect(`"subscription"`)
+	}, "rpc")
+	awaitUnpinnedWAL(t, db)
+	rows := 0
+	for done := false; !done; {
+		var page struct {
+			Params struct {
+				Rows []json.RawMessage
+				Done bool
+			}
+		}
+		line, err := r.lines.ReadBytes('\n')
+		if err := errors.Join(err, json.Unmarshal(line, &page)); err != nil {
+			t.Fatal(err)
+		}
+		rows, done = rows+len(page.Params.Rows), page.Params.Done
+	}
+	if rows != unreadRows {
+		t.Errorf("it sent %d rows", rows)
 	}
 }

@@ -297,3 +297,17 @@ func TestAConnectionFromOpenIsAMemberByItself(t *testing.T) {
 		t.Error("the member is still open, or its write has no version")
 	}
 }
+
+func TestAMigratorMayEmptyTheCatalog(t *testing.T) {
+	pool := openPool(t, "hostd", newPath(t))
+	notes := hostd.NewCollection[map[string]int](memberOf(t, pool), "notes")
+	_, err := notes.Put(t.Context(), "a", map[string]int{"n": 1})
+	check(t, err)
+	exec(t, pool, `CREATE TABLE t(n UNIQUE)`)
+	exec(t, pool, `PRAGMA writable_schema = 1; DELETE FROM sqlite_master WHERE type IN ('table', 'index', 'trigger'); PRAGMA writable_schema = 0; VACUUM`)
+	exec(t, pool, `CREATE TABLE t(other)`)
+	_, err = notes.Put(t.Context(), "b", map[string]int{"n": 2})
+	check(t, err)
+	want(t, pool, `SELECT key FROM hostd_documents ORDER BY key`, "a; b")
+	want(t, pool, `PRAGMA integrity_check`, "ok")
+}

@@ -267,11 +267,19 @@ func TestADeletedWALOrShmLosesNothingThatCanBeSaved(t *testing.T) {
 }
 
 func TestAWALDeletedAfterAKillIsReportedAsLost(t *testing.T) {
-	eachScene(t, dead, nil, func(s scene) {
-		check(s.T, os.Remove(s.Path+"-wal"))
-		s.wantKeys(s.Path, "old")
-		s.wantWarning("-wal was deleted while it had the last commits")
-	})
+	for _, deleted := range [][]string{{"-wal"}, {"-wal", "-shm"}} {
+		eachScene(t, dead, nil, func(s scene) {
+			for _, suffix := range deleted {
+				check(s.T, os.Remove(s.Path+suffix))
+			}
+			findings := must(hostd.Diagnose(s.Context(), s.Path))(s.T)
+			if !slices.ContainsFunc(findings, func(f hostd.Finding) bool { return !f.OK && strings.Contains(f.Detail, "was deleted") }) {
+				s.Errorf("without %s, doctor finds %+v", deleted, findings)
+			}
+			s.wantKeys(s.Path, "old")
+			s.wantWarning("-wal was deleted while it had the last commits")
+		})
+	}
 }
 
 func TestAMemberNamesTheFileThatIsGoneAndItsProcessOpensItAgain(t *testing.T) {

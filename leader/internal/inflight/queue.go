@@ -122,6 +122,14 @@ func (q *Queue) OutAtHub() int {
 	return q.out
 }
 
+// OutDirect counts the calls that the member's own writer has, outside any term.
+func (q *Queue) OutDirect() int {
+	if q.destination != (Destination{}) {
+		return 0
+	}
+	return q.out
+}
+
 // SawVersion notes a version that the database has reached. The later it is,
 // the less of the log the writer searches for a resend.
 func (q *Queue) SawVersion(version int64) { q.version = max(q.version, version) }
