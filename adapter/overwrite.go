@@ -48,9 +48,8 @@ func (c *Conn) examine(state system.FileState) {
 }
 
 // checkMainFile is the part of Check that a write needs before it begins.
-func (c *Conn) checkMainFile() error {
+func (c *Conn) checkMainFile(state system.FileState) error {
 	f := c.file
-	state := system.StateOf(f.path)
 	if f.isNews(state) {
 		c.examine(state)
 	}

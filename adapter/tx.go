@@ -17,6 +17,8 @@ type conn = Conn
 // Tx is a write transaction. Changes gather in it until they are logged as a
 // commit, which takes the next version; one Tx can log many commits.
 type Tx struct {
+	// mainFile is the database's file as the transaction began.
+	mainFile system.FileState
 	*conn
 	baseline
 	keepBaseline bool
@@ -66,7 +68,8 @@ type position struct{ version, bytes int64 }
 // it at once means that nothing the transaction reads can go stale. A user's
 // transaction that has only read so far becomes this one.
 func (c *Conn) Begin() (*Tx, error) {
-	if err := c.checkMainFile(); err != nil { // Commit checks the WAL too
+	mainFile := system.StateOf(c.file.path)
+	if err := c.checkMainFile(mainFile); err != nil { // Commit checks the WAL too
 		return nil, err
 	}
 	begin, upgrade := `BEGIN IMMEDIATE`, c.user != nil && c.InTransaction()
@@ -82,7 +85,7 @@ func (c *Conn) Begin() (*Tx, error) {
 	if c.user != nil {
 		c.user.begin()
 	}
-	tx := &Tx{conn: c}
+	tx := &Tx{conn: c, mainFile: mainFile}
 	if err := tx.readBaseline(); err != nil {
 		tx.Rollback()
 		return nil, err
@@ -158,7 +161,6 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 	if err := tx.prune(); err != nil {
 		return nil, err
 	}
-	mainFile := system.StateOf(tx.file.path)
 	crash.At(crash.BeforeCommit)
 	err := tx.Do(`COMMIT`)
 	crash.At(crash.AfterCommit)
@@ -171,7 +173,7 @@ func (tx *Tx) Commit() ([]protocol.Entry, error) {
 		}
 		if err == nil {
 			if len(tx.entries) > 0 {
-				tx.file.noteUnsaved(mainFile, tx.head.version)
+				tx.file.noteUnsaved(tx.mainFile, tx.head.version)
 			}
 			if tx.keepBaseline {
 				next := tx.baseline
