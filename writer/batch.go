@@ -142,7 +142,7 @@ func (w *Writer) failed(jobs []Job, err error) []Answer {
 		case errors.Is(err, protocol.ErrClosed) && job.Term != 0:
 			answers[i] = Answer{Job: job, Stale: true} // its sender takes it to the next leader
 		case errors.Is(err, adapter.ErrUncertain):
-			answers[i] = refuse(job, protocol.Unknown(job.Request.ID, err))
+			answers[i] = refuse(job, unknown(job, err))
 		default:
 			answers[i] = refuseUnchecked(job, w.file.Explain(err))
 		}
@@ -154,11 +154,21 @@ func refuse(job Job, err *protocol.Error) Answer {
 	return Answer{Job: job, Outcome: protocol.Outcome{Seq: job.Request.Seq, Err: err}}
 }
 
+// unknown keeps the code of a lost file. By that, a follower that still has the
+// file knows to ask the next leader.
+func unknown(job Job, why error) *protocol.Error {
+	err := protocol.Unknown(job.Request.ID, why)
+	if errors.Is(why, protocol.ErrReplaced) {
+		err.Code = protocol.CodeReplaced
+	}
+	return err
+}
+
 // refuseUnchecked refuses a job without a look at its receipt. That says nothing of an
 // earlier send.
 func refuseUnchecked(job Job, err *protocol.Error) Answer {
 	if job.Request.FirstSent != 0 {
-		err = protocol.Unknown(job.Request.ID, fmt.Errorf("the reply was lost, and then %w", err))
+		err = unknown(job, fmt.Errorf("the reply was lost, and then %w", err))
 	}
 	return refuse(job, err)
 }

@@ -249,3 +249,11 @@ func TestAJobThatComesAfterItsTermWasWithdrawnDoesNotOvertake(t *testing.T) {
 	r.send(second, r.job(insert("c")))
 	r.wantBatch("1") // of c alone
 }
+
+func TestAResendToALeaderThatLostItsFileIsToldSo(t *testing.T) {
+	resend := Job{Request: &protocol.Request{ID: "a", FirstSent: 1}, Term: 1}
+	got := refuseUnchecked(resend, protocol.Coded(protocol.Failed, protocol.CodeReplaced, "it was moved")).Outcome.Err
+	if got.Kind != protocol.UnknownOutcome || got.Code != protocol.CodeReplaced {
+		t.Errorf("the answer is of kind %q, with the code %q", got.Kind, got.Code)
+	}
+}
