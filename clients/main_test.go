@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -60,7 +61,24 @@ func command(t *testing.T, dir, program string, args ...string) *exec.Cmd {
 	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.Env = append(os.Environ(), "XDG_DATA_HOME="+dir, "XDG_CACHE_HOME="+dir, "XDG_STATE_HOME="+dir)
+	t.Cleanup(func() {
+		if cmd.Process != nil {
+			awaitGroup(t, cmd.Process.Pid)
+		}
+	})
 	return cmd
+}
+
+// awaitGroup waits for a client's children, which outlive it to close their databases.
+func awaitGroup(t *testing.T, group int) {
+	processes, _ := os.ReadDir("/proc")
+	for _, process := range processes {
+		if pid, err := strconv.Atoi(process.Name()); err == nil && pid != group {
+			if its, err := syscall.Getpgid(pid); err == nil && its == group {
+				awaitExit(t, pid)
+			}
+		}
+	}
 }
 
 func nvim(t *testing.T, dir, script string, env ...string) *exec.Cmd {
