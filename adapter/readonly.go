@@ -71,6 +71,9 @@ func (f *File) openToRead(options sqlite.Options) (*Conn, error) {
 		options.Mode = sqlite.WithoutWAL
 	}
 	c, err := f.open(options)
+	if options.Mode == sqlite.WithoutShm { // SQLite makes a WAL if the last member has just deleted it
+		files.RemoveOwnWAL()
+	}
 	if err != nil && files.Overwritten() {
 		return nil, dbfiles.ErrChanging
 	} else if err == nil {

@@ -62,7 +62,13 @@ func open(path string, options Options) (Conn, error) {
 		return nil, err
 	}
 	db := opened.(*sqlite3.SQLiteConn)
-	return &mattnConn{db: db, handle: handleOf(db, "db")}, nil
+	conn := &mattnConn{db: db, handle: handleOf(db, "db")}
+	if options.Mode == WithoutShm { // with no locks it passes for the last connection, and would delete a WAL that it found empty
+		if err := conn.SkipClosingCheckpoint(); err != nil {
+			return nil, errors.Join(err, conn.Close())
+		}
+	}
+	return conn, nil
 }
 
 func details(err error) (code Code, cause error) {

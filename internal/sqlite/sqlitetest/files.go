@@ -41,3 +41,13 @@ func untouched(r *rig) {
 	rows(sqlite.WithoutWAL, 0)
 	r.equal("a -shm", r.exists("-shm"), false)
 }
+
+// othersWAL has the reader meet a WAL that was made just after it looked. As it
+// takes no lock, it would pass for the last connection, which deletes the WAL.
+func othersWAL(r *rig) {
+	r.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	reader := r.open(r.path, sqlite.WithoutShm)
+	reader.selects(`SELECT count(*) FROM t`, int64(0))
+	r.check(reader.conn.Close())
+	r.equal("the -wal", r.exists("-wal"), true)
+}

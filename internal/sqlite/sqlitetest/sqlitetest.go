@@ -23,6 +23,7 @@ func Run(t *testing.T, d sqlite.Driver) {
 		"modes limit a connection":                   modes,
 		"an exclusive connection wants to be alone":  exclusive,
 		"some modes leave the files as they are":     untouched,
+		"a reader without locks spares an empty WAL": othersWAL,
 		"each way to run binds values alike":         values,
 		"a statement describes itself and runs anew": statements,
 		"errors have SQLite's codes":                 codes,
