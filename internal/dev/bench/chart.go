@@ -9,7 +9,7 @@ type bar struct {
 }
 
 func drawChart(bars []bar) []byte {
-	const left, width, top, row = 230, 400, 56, 52
+	const left, width, top, row = 270, 370, 56, 52
 	const grey, blue = "#9aa3ad", "#1f6feb"
 	most := 1.0
 	for _, b := range bars {

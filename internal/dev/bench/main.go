@@ -1,5 +1,5 @@
-// Command bench measures hostd against plain SQLite, each as real processes and
-// in turn, and prints a Markdown table of medians. scripts/bench runs it.
+// Command bench measures hostd against plain SQLite and the last release, each as
+// real processes and in turn, and prints Markdown tables of medians. scripts/bench runs it.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,7 +18,9 @@ type bench struct {
 	duration time.Duration
 	dir      string
 	hostd    string // the command's binary
+	released string // this program, built with the last release
 	profile  string
+	slow     bool
 
 	made map[string]bool
 	bars []bar
@@ -34,19 +37,40 @@ func main() {
 	flag.StringVar(&b.dir, "dir", "", "a directory for the databases, on the disk to be measured")
 	flag.StringVar(&b.hostd, "hostd", "hostd", "the command's binary")
 	flag.StringVar(&b.profile, "profile", "", "write the leader's CPU profile to this file")
+	flag.StringVar(&b.released, "released", "", "this program, built with the last release")
+	flag.BoolVar(&b.slow, "slow", false, "run the measures for scripts/slow-disk, and no others")
 	only := flag.String("only", "", "a regular expression for the measures to run")
 	chart := flag.String("chart", "", "write a chart of throughput to this SVG file")
 	flag.Parse()
 
-	fmt.Println("| measure | plain SQLite | hostd | ratio | target | met |\n|---|---|---|---|---|---|")
-	for _, m := range measures {
-		if regexp.MustCompile(*only).MatchString(m.name) {
-			m.run(b)
-		}
+	chosen := regexp.MustCompile(*only)
+	b.table(chosen, appendMeasures(b.slow), "load", "plain SQLite", "last release", "hostd", "target", "met", "over the release, ≥ 1.2", "worst wait, < 0.1")
+	if b.slow {
+		return
 	}
+	b.table(chosen, measures, "measure", "plain SQLite", "hostd", "ratio", "target", "met")
 	if *chart != "" {
 		check(os.WriteFile(*chart, drawChart(b.bars), 0o644))
 	}
+}
+
+// measure prints one or more rows of a table.
+type measure struct {
+	name string
+	run  func(*bench)
+}
+
+func (b *bench) table(chosen *regexp.Regexp, measures []measure, columns ...string) {
+	measures = slices.DeleteFunc(slices.Clone(measures), func(m measure) bool { return !chosen.MatchString(m.name) })
+	if len(measures) == 0 {
+		return
+	}
+	printCells(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+	for _, m := range measures {
+		m.run(b)
+	}
+	fmt.Println()
 }
 
 // check ends the benchmark: a figure from a run with errors would mean nothing.
@@ -89,14 +113,21 @@ func medianOf[T any, V float64 | time.Duration](runs []T, figure func(T) V) V {
 // target is a bound on a ratio. The zero value is none.
 type target struct{ atLeast, atMost float64 }
 
-func printRow(name, base, ours string, ratio float64, t target) {
+// cells are a ratio, its bound, and whether that is met.
+func (t target) cells(ratio float64) []string {
 	bound, met := "", ""
 	if t.atLeast != 0 {
 		bound, met = fmt.Sprint("≥ ", t.atLeast), verdict(ratio >= t.atLeast)
 	} else if t.atMost != 0 {
 		bound, met = fmt.Sprint("≤ ", t.atMost), verdict(ratio <= t.atMost)
 	}
-	fmt.Printf("| %s | %s | %s | %.3g | %s | %s |\n", name, base, ours, ratio, bound, met)
+	return []string{fmt.Sprintf("%.3g", ratio), bound, met}
+}
+
+func printCells(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func printRow(name, base, ours string, ratio float64, t target) {
+	printCells(append([]string{name, base, ours}, t.cells(ratio)...)...)
 }
 
 func verdict(met bool) string {

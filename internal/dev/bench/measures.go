@@ -19,19 +19,12 @@ var (
 	plain = database{Rows: 10_000, Plain: true}
 )
 
-var measures = []struct {
-	name string
-	run  func(*bench)
-}{
+var measures = []measure{
 	{"full-1", func(b *bench) { b.throughput("1 process", workload{processes: 1}, 0.7) }},
 	{"full-8", func(b *bench) { b.throughput("8 processes", workload{processes: 8}, 1.5) }},
 	{"full-32", func(b *bench) { b.throughput("32 processes", workload{processes: 32}, 1.8) }},
 	{"full-pipelined", func(b *bench) {
 		b.throughput("8 processes, 32 in flight each", workload{processes: 8, inFlight: 32}, 8)
-	}},
-	{"in-order", func(b *bench) {
-		b.throughput("keys in order: 32 processes", workload{processes: 32, inOrder: true}, 0)
-		b.throughput("keys in order: 8 processes, 32 in flight each", workload{processes: 8, inFlight: 32, inOrder: true}, 0)
 	}},
 	{"latency", (*bench).watchLatency},
 	{"rest", (*bench).atRest},
@@ -43,7 +36,6 @@ var measures = []struct {
 	{"members", func(b *bench) { b.scale("100 members, against hostd with 32", 32, 100, ours) }},
 	{"large", func(b *bench) { b.scale("100,000 rows, against hostd with 10,000", 8, 8, database{Rows: 100_000}) }},
 	{"memory", (*bench).memory},
-	{"sql-write", (*bench).transactions},
 	{"sql-read", func(b *bench) { b.pointRead("SQL: point read", database{Rows: plain.Rows, Tables: true}, 1.1) }},
 	{"sql-live", (*bench).outsideWrite},
 	{"normal", func(b *bench) {
@@ -55,7 +47,7 @@ var measures = []struct {
 
 type workload struct {
 	processes, inFlight int
-	normal, inOrder     bool
+	normal              bool
 }
 
 // throughput gives plain SQLite one request in flight a process, as more would only queue in it.
@@ -64,16 +56,13 @@ func (b *bench) throughput(name string, w workload, atLeast float64) {
 	base.Normal, own.Normal = w.normal, w.normal
 	base, own = b.prepare(base), b.prepare(own)
 	bases, runs := inTurn(b,
-		func() load { return b.load(job{Database: base, Task: taskPut, InOrder: w.inOrder}, w.processes) },
+		func() load { return b.load(job{Database: base, Task: taskPut}, w.processes) },
 		func() load {
-			return b.load(job{Database: own, Task: taskPut, InOrder: w.inOrder, InFlight: w.inFlight}, w.processes)
+			return b.load(job{Database: own, Task: taskPut, InFlight: w.inFlight}, w.processes)
 		})
 	baseRate, ownRate := medianOf(bases, rate), medianOf(runs, rate)
 	printRow(name, perSecond(baseRate), perSecond(ownRate), ownRate/baseRate, target{atLeast: atLeast})
-	if atLeast != 0 {
-		b.bars = append(b.bars, bar{name, baseRate, ownRate})
-	}
-	if w.processes > 1 && w.inFlight == 0 && !w.inOrder {
+	if w.processes > 1 && w.inFlight == 0 {
 		wait, fair := target{atMost: 0.05}, target{atLeast: 0.5}
 		if w.normal {
 			wait, fair = target{}, target{}
@@ -164,17 +153,6 @@ func (b *bench) pointRead(name string, d database, atMost float64) {
 	}
 	bases, runs := inTurn(b, mean(plain), mean(d))
 	printTimes(name, median(bases), median(runs), target{atMost: atMost})
-}
-
-func (b *bench) transactions() {
-	run := func(d database) func() load {
-		d = b.prepare(d)
-		return func() load { return b.load(job{Database: d, Task: taskReadThenWrite}, 16) }
-	}
-	bases, runs := inTurn(b, run(plain), run(database{Rows: plain.Rows, Tables: true}))
-	const name = "SQL: 16 processes, read then write"
-	printRow(name, perSecond(medianOf(bases, rate)), perSecond(medianOf(runs, rate)), medianOf(runs, rate)/medianOf(bases, rate), target{})
-	printTimes(name+": worst wait", medianOf(bases, worst), medianOf(runs, worst), target{atMost: 0.1})
 }
 
 func (b *bench) oneShot() {

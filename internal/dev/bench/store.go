@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -30,16 +31,18 @@ type database struct {
 	Rows   int
 	// Tables has hostd's members use a table of their own, through SQL.
 	Tables bool
-	Path   string
+	// Released has its members be of the last release.
+	Released bool
+	Path     string
 }
 
 func (d database) randomKey() string { return strconv.Itoa(rand.IntN(d.Rows)) }
 
-// keysInOrder walks through the rows from a random one, as appending or importing would.
-func (d database) keysInOrder() func() string {
-	var next atomic.Int64
-	next.Store(int64(rand.IntN(d.Rows)))
-	return func() string { return strconv.Itoa(int(next.Add(1)) % d.Rows) }
+// newKeys gives keys that no other process has, in their order.
+func newKeys() func() string {
+	var last atomic.Int64
+	prefix := strconv.Itoa(os.Getpid()) + "-"
+	return func() string { return prefix + strconv.FormatInt(1e9+last.Add(1), 10) }
 }
 
 // store is one process's way to a database: through hostd's public API with its
@@ -50,6 +53,8 @@ type store struct {
 	docs        *hostd.Collection[document]
 	pool        *sql.DB
 	upsert, get *sql.Stmt
+	// getCount and setCount are for a counter that all processes share.
+	getCount, setCount *sql.Stmt
 }
 
 func (d database) open() *store {
@@ -65,7 +70,11 @@ func (d database) open() *store {
 		}
 		s.pool = s.member.SQL()
 	}
-	must(s.pool.Exec(`CREATE TABLE IF NOT EXISTS docs(key TEXT PRIMARY KEY, value TEXT)`))
+	must(s.pool.Exec(`CREATE TABLE IF NOT EXISTS docs(key TEXT PRIMARY KEY, value TEXT);
+		CREATE TABLE IF NOT EXISTS counter(id INTEGER PRIMARY KEY, n INTEGER);
+		INSERT OR IGNORE INTO counter VALUES(1, 0)`))
+	s.getCount = must(s.pool.Prepare(`SELECT n FROM counter WHERE id = 1`))
+	s.setCount = must(s.pool.Prepare(`UPDATE counter SET n = ? WHERE id = 1`))
 	s.upsert = must(s.pool.Prepare(`INSERT INTO docs VALUES(?, ?) ON CONFLICT DO UPDATE SET value = excluded.value`))
 	s.get = must(s.pool.Prepare(`SELECT value FROM docs WHERE key = ?`))
 	return s
@@ -99,12 +108,21 @@ func (s *store) read(key string) (doc document) {
 	return doc
 }
 
-func (s *store) readThenWrite(key string) {
+// count is a transaction that reads before it writes.
+func (s *store) count(key string) {
 	tx := must(s.pool.Begin())
-	var text string
-	check(tx.Stmt(s.get).QueryRow(key).Scan(&text))
+	var n int64
+	check(tx.Stmt(s.getCount).QueryRow().Scan(&n))
+	must(tx.Stmt(s.setCount).Exec(n + 1))
 	must(tx.Stmt(s.upsert).Exec(key, string(must(json.Marshal(newDocument())))))
 	check(tx.Commit())
+}
+
+// create stores the setting that a database needs before its members come.
+func (d database) create() {
+	if d.Normal && !d.Plain {
+		check(must(hostd.Open(context.Background(), d.Path, hostd.WithSettings(hostd.Settings{Durability: hostd.Normal}))).Close())
+	}
 }
 
 // prepare fills a database the first time it is asked for. hostd's log is
@@ -116,9 +134,7 @@ func (b *bench) prepare(d database) database {
 	}
 	b.made[d.Path] = true
 	ctx := context.Background()
-	if d.Normal && !d.Plain {
-		check(must(hostd.Open(ctx, d.Path, hostd.WithSettings(hostd.Settings{Durability: hostd.Normal}))).Close())
-	}
+	d.create()
 	s := d.open()
 	defer s.close()
 	if s.pool != nil {

@@ -15,19 +15,19 @@ const workerVariable = "HOSTD_BENCH_WORKER"
 
 // The tasks of a worker.
 const (
-	taskPut           = "put"
-	taskTrickle       = "trickle" // a put every few milliseconds
-	taskRead          = "read"
-	taskReadThenWrite = "read-then-write"
-	taskWatch         = "watch" // for plain SQLite, poll data_version each millisecond
-	taskStay          = "stay"
+	taskPut     = "put"
+	taskTrickle = "trickle" // a put every few milliseconds
+	taskRead    = "read"
+	taskCount   = "count"
+	taskWatch   = "watch" // for plain SQLite, poll data_version each millisecond
+	taskStay    = "stay"
 )
 
 type job struct {
 	Database database
 	Task     string
 	InFlight int
-	InOrder  bool // else keys are random
+	NewKeys  bool // else they are random among the rows
 	Profile  string
 }
 
@@ -71,13 +71,13 @@ func (j job) run(s *store, plan schedule) result {
 		return result{}
 	}
 	step := map[string]func(string){
-		taskPut: s.put, taskReadThenWrite: s.readThenWrite,
+		taskPut: s.put, taskCount: s.count,
 		taskTrickle: func(string) { s.put("0") },
 		taskRead:    func(key string) { s.read(key) },
 	}[j.Task]
 	nextKey := s.randomKey
-	if j.InOrder {
-		nextKey = s.keysInOrder()
+	if j.NewKeys {
+		nextKey = newKeys()
 	}
 	var mu sync.Mutex // guards r, all and beforeKill
 	var r result

@@ -24,6 +24,9 @@ func (b *bench) spawn(jobs ...job) (w workers) {
 			j.Profile = b.profile
 		}
 		cmd := exec.Command(must(os.Executable()))
+		if j.Database.Released {
+			cmd = exec.Command(b.released)
+		}
 		cmd.Env, cmd.Stderr = append(os.Environ(), workerVariable+"="+string(must(json.Marshal(j)))), os.Stderr
 		p := process{cmd, must(cmd.StdinPipe()), json.NewDecoder(must(cmd.StdoutPipe()))}
 		check(cmd.Start())
