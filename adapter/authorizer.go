@@ -28,6 +28,8 @@ type access struct {
 	editsCatalog bool
 	// callsChanges says that it or one of its triggers calls changes().
 	callsChanges bool
+	// asksSynchronous says that it reads that pragma of the main database.
+	asksSynchronous bool
 	// ignored says that it was compiled to nothing.
 	ignored bool
 	// denied says why the statement was refused.
@@ -129,6 +131,7 @@ func (u *userSQL) authorizePragma(pragma, value, database string) sqlite.Verdict
 	case u.Confined && !isReadOnlyPragma(pragma, value):
 		return a.deny(confinedMessage)
 	case value == "":
+		a.asksSynchronous = pragma == "synchronous" && (database == "" || strings.EqualFold(database, "main"))
 	case pragma == "busy_timeout":
 		if u.DSN != nil { // the member's own pool always gives 0
 			ms, _ := strconv.ParseInt(value, 10, 32) // what is no number is 0, as in SQLite
@@ -136,6 +139,8 @@ func (u *userSQL) authorizePragma(pragma, value, database string) sqlite.Verdict
 		}
 		return a.ignore()
 	case database != "" && !strings.EqualFold(database, "main"):
+	case pragma == "wal_autocheckpoint":
+		u.ownCheckpoints = true
 	case u.DSN != nil && (pragma == "journal_mode" || pragma == "locking_mode"):
 		return a.ignore()
 	case pragma == "journal_mode" && value != "wal", pragma == "locking_mode" && value != "normal":

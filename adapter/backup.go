@@ -56,7 +56,7 @@ func (f *File) backup(ctx context.Context, path string, copyTo func(target *File
 	if err := os.Rename(partial.path, path); err != nil {
 		return 0, err
 	}
-	return version, flush(filepath.Dir(path))
+	return version, flushDirectory(filepath.Dir(path))
 }
 
 // copyTo copies page by page, which blocks no writer. VACUUM INTO

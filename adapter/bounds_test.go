@@ -22,7 +22,8 @@ func TestATransactionKeepsOnlyTheChangesThatCanBeAnnounced(t *testing.T) {
 	for range 8 {
 		s.check(errors.Join(tx.PutRow("c", "k", document(200<<10)), tx.Log("id")))
 	}
-	entries, err := tx.Commit()
+	committed, err := tx.Commit()
+	entries := committed.Entries
 	s.check(err)
 	kept := 0
 	for _, entry := range entries {

@@ -15,7 +15,9 @@ import (
 // Conn is a connection to the file, for one goroutine at a time.
 type Conn struct {
 	file *File
-	// synchronous is the durability that the connection is set to.
+	// durability is that of the connection's commits, as of the last.
+	durability string
+	// synchronous is what SQLite is set to, or "" if a user may have changed that.
 	synchronous string
 	// lastBaseline is where the last transaction left things, if that is known.
 	lastBaseline *baseline

@@ -39,6 +39,7 @@ type File struct {
 	replaced atomic.Bool
 	loss     loss
 	lostWAL  lostWAL
+	flusher  flusher
 	// readSlots bounds the connections that short reads use at once.
 	readSlots chan struct{}
 
@@ -81,8 +82,6 @@ const (
 	// A WAL that grew behind a slow reader shrinks to 16 MiB. fullfsync is for macOS.
 	writePragmas = `PRAGMA journal_size_limit = 16777216; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = %d`
 	largeCache   = `PRAGMA cache_size = -8192`
-	// checkpointBytes is twice SQLite's default: a page that is written often goes to the file once.
-	checkpointBytes = 8 << 20
 )
 
 func (f *File) connect(options sqlite.Options) (*Conn, error) {
@@ -125,7 +124,7 @@ func (f *File) open(options sqlite.Options) (*Conn, error) {
 		return nil, err
 	}
 	return &Conn{
-		file: f, db: db, synchronous: Full,
+		file: f, db: db, durability: Full, synchronous: Full,
 		statements: map[string]sqlite.Stmt{}, cursors: map[sqlite.Rows]struct{}{},
 	}, nil
 }
@@ -140,7 +139,7 @@ func (f *File) connectToWrite(options sqlite.Options, morePragmas string) (*Conn
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Script(context.Background(), fmt.Sprintf(writePragmas, checkpointBytes/f.pageSize)+";"+morePragmas); err != nil {
+	if err := c.Script(context.Background(), fmt.Sprintf(writePragmas, autoCheckpointBytes/f.pageSize)+";"+morePragmas); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
@@ -301,6 +300,7 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	f.closed, f.idle = true, nil
 	f.mu.Unlock()
+	f.flusher.close()
 	var first error
 	for _, c := range f.connections() {
 		if f.replaced.Load() && f.opened.WAL.ID.At(f.opened.WALPath()) {

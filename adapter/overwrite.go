@@ -51,7 +51,9 @@ func (c *Conn) examine(state system.FileState) {
 func (c *Conn) checkMainFile(state system.FileState) error {
 	f := c.file
 	if f.isNews(state) {
-		c.examine(state)
+		if _, wal := c.state(); !wal.Checkpointing { // the file then changes all the time
+			c.examine(state)
+		}
 	}
 	if f.replaced.Load() || state.ID != f.id {
 		return f.Check()

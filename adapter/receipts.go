@@ -46,7 +46,7 @@ func (c *Conn) Outcome(id string) (protocol.Outcome, error) {
 	if found == nil {
 		return protocol.Outcome{}, protocol.Errorf(protocol.NotFound, "there is no receipt with id %q: it was never committed, or its receipt has been pruned", id)
 	}
-	return found.outcome, c.file.flushWAL()
+	return found.outcome, c.file.Flush()
 }
 
 // earlierOutcome answers a request that must not be applied, or not again.

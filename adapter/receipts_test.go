@@ -39,11 +39,7 @@ func (s sender) check(err error) {
 
 func (s sender) transact(change func(*Tx) error) {
 	s.t.Helper()
-	tx, err := s.conn.Begin()
-	s.check(err)
-	s.check(change(tx))
-	_, err = tx.Commit()
-	s.check(err)
+	s.check(s.conn.file.Settle(s.commit(change)))
 }
 
 func (s sender) send(from, seq, confirmed int64, firstSent time.Time) (outcome protocol.Outcome) {
@@ -114,19 +110,6 @@ func TestAResendOlderThanReceiptsHasAnUnknownOutcome(t *testing.T) {
 	s := newSender(t, Settings{Receipts: time.Hour})
 	if resent := s.send(1, 1, 0, time.Now().Add(-2*time.Hour)); resent.Err == nil || resent.Err.Kind != protocol.UnknownOutcome {
 		t.Errorf("the resend gave %+v", resent)
-	}
-}
-
-func TestDurabilityIsTheDatabases(t *testing.T) {
-	for durability, want := range map[string]int64{"": 2, Normal: 1} {
-		s := newSender(t, Settings{Synchronous: durability})
-		s.transact(func(tx *Tx) error {
-			r, err := tx.QueryRow(`SELECT synchronous FROM pragma_synchronous`)
-			if err == nil && r.Int(0) != want {
-				t.Errorf("with %q, synchronous is %d", durability, r.Int(0))
-			}
-			return err
-		})
 	}
 }
 

@@ -45,6 +45,8 @@ type userSQL struct {
 	rebuilds rebuilds
 	// busyTimeout is what PRAGMA busy_timeout gives. SQLite is not told: no context could end its wait.
 	busyTimeout int64
+	// ownCheckpoints says that the application has set wal_autocheckpoint, so its commits start no others.
+	ownCheckpoints bool
 	// queryOnly is the pragma's value, or nil if that must be asked for.
 	queryOnly *bool
 }
@@ -78,7 +80,8 @@ func (c *Conn) serveUser(setup SQLSetup, use SQLUse) error {
 	if use.DSN != nil {
 		settings, err := c.Settings()
 		if err == nil {
-			err = c.setDurability(c.durability(settings))
+			c.durability = c.durabilityUnder(settings)
+			err = c.setSynchronous(c.durability)
 		}
 		if err != nil {
 			return err
@@ -106,8 +109,8 @@ func (c *Conn) callBareHook(hook sqlite.Hook) error {
 	return c.Lend(hook)
 }
 
-// durability is that of the connection's commits: the database's, unless its DSN has one.
-func (c *Conn) durability(settings Settings) string {
+// durabilityUnder gives that of the connection's commits: the database's, unless its DSN has one.
+func (c *Conn) durabilityUnder(settings Settings) string {
 	if c.user == nil || c.user.DSN == nil {
 		return settings.Synchronous
 	}
@@ -123,6 +126,11 @@ func (c *Conn) durability(settings Settings) string {
 // Lend hands the driver's own connection to the application. What it writes there
 // is an outside client's write, but hostd's tables and modes are kept from it.
 func (c *Conn) Lend(use sqlite.Hook) error {
+	if !c.InTransaction() { // hostd will not flush for it
+		if err := c.setSynchronous(c.durability); err != nil {
+			return err
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.db == nil {

@@ -109,6 +109,7 @@ func (s *Statement) mayHaveKeptWrites() bool {
 func (tx *Tx) addTablesChange() bool {
 	tables := tx.user.written
 	if tx.user.written = nil; len(tables) > 0 {
+		tx.userTables = true
 		slices.Sort(tables)
 		tx.changes.add(protocol.Change{Op: protocol.OpSQL, Tables: tables})
 	}
@@ -139,5 +140,7 @@ func (tx *Tx) CheckDeferredKeys() error {
 	if err := tx.Do(`BEGIN IMMEDIATE`); err != nil {
 		return protocol.Errorf(protocol.UnknownOutcome, "the transaction was committed, but watchers could not be told: %v", err)
 	}
+	began := tx.wal
+	defer func() { tx.wal = began }() // what was committed is yet to be flushed
 	return tx.readBaseline()
 }

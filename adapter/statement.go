@@ -115,6 +115,8 @@ func (s *Statement) standIn() string {
 		return ""
 	case s.pragma == "busy_timeout":
 		return fmt.Sprintf("SELECT %d AS timeout", s.conn.user.busyTimeout)
+	case s.asksSynchronous && s.conn.synchronous == Normal && s.conn.durability == Full:
+		return "SELECT 2 AS synchronous" // hostd flushes in SQLite's place
 	case s.ignored:
 		return "PRAGMA main." + s.pragma
 	}
@@ -149,10 +151,10 @@ func (s *Statement) Release() {
 		return
 	}
 	delete(c.user.inUse, s)
-	switch s.pragma {
-	case "synchronous":
+	switch {
+	case s.pragma == "synchronous" && s.pragmaValue != "":
 		c.synchronous = "" // it may have changed that, and durability is not a statement's to say
-	case "query_only":
+	case s.pragma == "query_only":
 		c.user.queryOnly = nil
 	}
 	// Others, such as PRAGMA, do their work while they are compiled.

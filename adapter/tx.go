@@ -2,10 +2,8 @@ package adapter
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/hostd/hostd/internal/crash"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/sqlite"
 	"github.com/hostd/hostd/internal/system"
@@ -19,6 +17,8 @@ type conn = Conn
 type Tx struct {
 	// mainFile is the database's file as the transaction began.
 	mainFile system.FileState
+	// wal is the WAL at that time.
+	wal sqlite.WALState
 	*conn
 	baseline
 	keepBaseline bool
@@ -31,8 +31,6 @@ type Tx struct {
 	changes     changeList
 	// recalled says that a request was answered from its receipt.
 	recalled bool
-	// unflushed says that COMMIT may not flush, though it should.
-	unflushed bool
 	// overdue is when the request under way is given up. It is zero outside one.
 	overdue   time.Time
 	observers []Observer
@@ -51,14 +49,14 @@ type baseline struct {
 	// noReceiptFrom has, by sender, the seq from which its generated ids have no receipt.
 	noReceiptFrom map[int64]int64
 	// dataVersion changes once another connection has written, and so outdates all this.
-	dataVersion int64
+	dataVersion uint32
 }
 
 // KeepBaseline is the caller's word that it does nothing in the transaction but
-// Apply requests without SQL, which leave the baseline true.
+// Apply requests and run users' statements, which leave the baseline true.
 func (tx *Tx) KeepBaseline() { tx.keepBaseline = true }
 
-// HasUserTables reports whether the file had other tables than hostd's when the transaction began.
+// HasUserTables reports whether the file has other tables than hostd's, or may have.
 func (tx *Tx) HasUserTables() bool { return tx.userTables }
 
 // position is a place in the log. bytes counts all that was ever logged.
@@ -75,6 +73,8 @@ func (c *Conn) Begin() (*Tx, error) {
 	begin, upgrade := `BEGIN IMMEDIATE`, c.user != nil && c.InTransaction()
 	if upgrade {
 		begin = `UPDATE main.hostd_info SET format = format WHERE false`
+	} else if err := c.setSynchronous(Normal); err != nil { // hostd flushes by itself
+		return nil, err
 	}
 	if err := c.Do(begin); sqlite.Stale(err) {
 		return nil, protocol.Errorf(protocol.Conflict, "database is locked: this connection is still reading a state that others have changed since, "+
@@ -90,39 +90,39 @@ func (c *Conn) Begin() (*Tx, error) {
 		tx.Rollback()
 		return nil, err
 	}
-	if want := c.durability(tx.settings); want != c.synchronous && upgrade {
-		tx.unflushed = want == Full
-	} else if want != c.synchronous {
-		tx.Rollback() // the setting cannot change inside a transaction
-		if err := c.setDurability(want); err != nil {
-			return nil, err
-		}
-		return c.Begin()
-	}
+	c.durability = c.durabilityUnder(tx.settings)
 	for _, observe := range c.file.observers {
 		tx.observers = append(tx.observers, observe(tx))
 	}
 	return tx, nil
 }
 
-func (c *Conn) setDurability(durability string) error {
-	pragma := `PRAGMA synchronous = FULL`
-	if durability == Normal {
-		pragma = `PRAGMA synchronous = NORMAL`
+// setSynchronous says whether SQLite flushes inside COMMIT. It cannot change inside a transaction.
+func (c *Conn) setSynchronous(durability string) error {
+	if c.synchronous == durability {
+		return nil
 	}
-	err := c.Script(context.Background(), pragma)
+	err := c.Script(context.Background(), `PRAGMA synchronous = `+durability)
 	if err == nil {
 		c.synchronous = durability
 	}
 	return err
 }
 
-func (tx *Tx) readBaseline() (err error) {
+// state is zero once the connection is closed.
+func (c *Conn) state() (dataVersion uint32, wal sqlite.WALState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.db == nil {
+		return 0, wal
+	}
+	return c.db.DataVersion(), c.db.WAL()
+}
+
+func (tx *Tx) readBaseline() error {
 	known := tx.lastBaseline
 	tx.lastBaseline = nil
-	if tx.dataVersion, err = tx.DataVersion(); err != nil {
-		return err
-	}
+	tx.dataVersion, tx.wal = tx.state()
 	if known != nil && known.dataVersion == tx.dataVersion {
 		tx.baseline, tx.head = *known, known.start
 		return nil
@@ -150,47 +150,6 @@ func (tx *Tx) readBaseline() (err error) {
 	tx.head = tx.start
 	return nil
 }
-
-// ErrUncertain wraps an error after which the transaction may be durable or not.
-var ErrUncertain = errors.New("the commit may not have reached the database")
-
-// Commit ends the transaction, whatever it returns, and returns what it logged.
-// Unless an error wraps ErrUncertain, nothing was written.
-func (tx *Tx) Commit() ([]protocol.Entry, error) {
-	defer tx.Rollback()
-	if err := tx.prune(); err != nil {
-		return nil, err
-	}
-	crash.At(crash.BeforeCommit)
-	err := tx.Do(`COMMIT`)
-	crash.At(crash.AfterCommit)
-	switch code := sqlite.CodeOf(err); {
-	case err == nil:
-		// A commit to a file that was deleted meanwhile succeeds, but nobody will find it.
-		err = tx.file.Check()
-		if err == nil && (tx.unflushed || tx.recalled && len(tx.entries) == 0 && tx.settings.Synchronous == Full) {
-			err = tx.file.flushWAL()
-		}
-		if err == nil {
-			if len(tx.entries) > 0 {
-				tx.file.noteUnsaved(tx.mainFile, tx.head.version)
-			}
-			if tx.keepBaseline {
-				next := tx.baseline
-				next.start, tx.lastBaseline = tx.head, &next
-			}
-			return tx.entries, nil
-		}
-	case code == sqlite.Full, code == sqlite.Constraint:
-		// The frame that commits is written last, so it was not.
-		return nil, err
-	}
-	return nil, uncertain{tx.file.Explain(err)}
-}
-
-type uncertain struct{ error }
-
-func (u uncertain) Unwrap() []error { return []error{ErrUncertain, u.error} }
 
 // Rollback ends the transaction if it is still open.
 func (tx *Tx) Rollback() {

@@ -11,72 +11,100 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// Wake has the queue committed by the writer's goroutine.
-func (w *Writer) Wake() { w.wake.Notify() }
+// Wake has the queue committed by the writer's goroutines.
+func (w *Writer) Wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.wakeIfNeeded()
+}
+
+// wakeIfNeeded wakes a goroutine if a stage has work and nobody in it. It is called with w.mu held.
+func (w *Writer) wakeIfNeeded() {
+	if w.mayCommit() || len(w.ended) > 0 && !w.answering {
+		w.wake.Notify()
+	}
+}
 
 func (w *Writer) run() {
 	for {
 		select {
-		case <-w.closed:
+		case <-w.drained:
 			return
 		case <-w.wake:
 		}
-		for w.step() {
+		for w.answerNext() || w.commitNext() {
 		}
 	}
 }
 
-// step commits one batch, or fails one job, and reports whether there was any.
-func (w *Writer) step() bool {
-	w.batch.Lock()
-	defer w.batch.Unlock()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+// commitNext commits one batch, or fails it, and reports whether that fell to the caller.
+func (w *Writer) commitNext() bool {
 	w.mu.Lock()
-	if len(w.queue) == 0 {
+	if !w.mayCommit() {
 		w.mu.Unlock()
 		return false
 	}
+	w.committing = true
+	if w.gather(); len(w.queue) == 0 { // they were withdrawn meanwhile
+		w.mu.Unlock()
+		w.endCommit()
+		return true
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	sql := w.queue[0].Request.HasSQL()
 	w.stopWaiting = cancel
 	w.mu.Unlock()
 
 	crash.At(crash.BeforeBegin)
 	var tx *adapter.Tx
-	err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err })
-	if err == nil {
-		w.commit(tx, w.takeBatch(sql), sql)
-	} else if ctx.Err() == nil {
-		w.answer(failAll(w.takeBatch(sql), protocol.AsError(err)), nil)
+	switch err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err }); {
+	case err == nil:
+		w.endCommit(w.commit(tx, w.takeBatch(sql), sql)...)
+	case ctx.Err() == nil:
+		w.endCommit(failedBatch(failAll(w.takeBatch(sql), protocol.AsError(err))))
+	default:
+		w.endCommit()
 	}
 	return true
 }
 
-// commit applies jobs in tx, unlocks, and answers them.
-func (w *Writer) commit(tx *adapter.Tx, jobs []Job, sql bool) {
-	answers, entries, err := w.attempt(tx, jobs, sql)
-	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
-		answers, entries = w.commitSeparately(jobs)
-	} else if err != nil {
-		answers = w.failed(jobs, err)
+// endCommit passes batches on to be answered, and leaves the stage to the next.
+func (w *Writer) endCommit(batches ...batch) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, b := range batches {
+		if len(b.answers) > 0 { // its jobs may have been withdrawn while it waited for the lock
+			w.ended = append(w.ended, b)
+		}
 	}
-	w.unlock() // first, so that other processes do not wait for our answers
-	w.answer(answers, entries)
+	w.committing, w.inCommit, w.interrupt, w.batchTx = false, nil, nil, nil
+	w.progress.Notify()
+}
+
+// commit applies jobs in tx, and unlocks.
+func (w *Writer) commit(tx *adapter.Tx, jobs []Job, sql bool) []batch {
+	defer w.unlock()
+	done, err := w.attempt(tx, jobs, sql)
+	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
+		return w.commitSeparately(jobs)
+	} else if err != nil {
+		done = failedBatch(w.failed(jobs, err))
+	}
+	return []batch{done}
 }
 
 // attempt applies jobs and commits them. It ends tx, whatever it returns.
-func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []protocol.Entry, error) {
+func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) (batch, error) {
 	defer tx.Rollback()
 	w.mu.Lock()
 	aborted := w.aborted
 	w.batchTx = tx
 	w.mu.Unlock()
 	if aborted {
-		return nil, nil, protocol.Closed()
+		return batch{}, protocol.Closed()
 	}
-	if !sql {
-		tx.KeepBaseline()
-	}
+	tx.KeepBaseline()
 	answers := make([]Answer, len(jobs))
 	now := time.Now().UnixNano()
 	for i, job := range jobs {
@@ -93,11 +121,11 @@ func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) ([]Answer, []prot
 			answers[i].Outcome, err = tx.Apply(context.Background(), job.Request)
 		}
 		if err != nil {
-			return nil, nil, err
+			return batch{}, err
 		}
 	}
-	entries, err := w.finish(tx)
-	return answers, entries, err
+	committed, err := w.finish(tx)
+	return batch{answers: answers, committed: committed}, err
 }
 
 // applySQL ends a runaway statement at its deadline, or when the member leaves.
@@ -112,23 +140,22 @@ func (w *Writer) applySQL(tx *adapter.Tx, r *protocol.Request) (protocol.Outcome
 
 // commitSeparately gives each job of a batch that failed its own transaction, so that
 // only the one at fault fails. The writer lock is still held.
-func (w *Writer) commitSeparately(jobs []Job) (answers []Answer, entries []protocol.Entry) {
+func (w *Writer) commitSeparately(jobs []Job) (batches []batch) {
 	for i, job := range jobs {
 		ctx, cancel := context.WithDeadline(context.Background(), time.Unix(0, job.Request.Deadline))
 		var tx *adapter.Tx
 		err := w.file.WhileBusy(ctx, func() (err error) { tx, err = w.begin(false); return err })
 		cancel()
-		var answered []Answer
-		var logged []protocol.Entry
+		var done batch
 		if err == nil {
-			answered, logged, err = w.attempt(tx, jobs[i:i+1], false)
+			done, err = w.attempt(tx, jobs[i:i+1], false)
 		}
 		if err != nil {
-			answered = w.failed(jobs[i:i+1], err)
+			done = failedBatch(w.failed(jobs[i:i+1], err))
 		}
-		answers, entries = append(answers, answered...), append(entries, logged...)
+		batches = append(batches, done)
 	}
-	return answers, entries
+	return batches
 }
 
 // failed answers the jobs of a transaction that did not commit, or may not have.
@@ -179,29 +206,4 @@ func failAll(jobs []Job, err *protocol.Error) []Answer {
 		answers[i] = refuseUnchecked(job, err)
 	}
 	return answers
-}
-
-// largeBatch is the size from which answering a batch takes long enough to be
-// worth doing beside the next.
-const largeBatch = 48
-
-// answer ends the batch under way. Batches are answered in their order.
-func (w *Writer) answer(answers []Answer, entries []protocol.Entry) {
-	w.answering.Lock()
-	w.mu.Lock()
-	w.inAnswer, w.inCommit, w.interrupt, w.batchTx = w.inCommit, nil, nil, nil
-	w.mu.Unlock()
-	report := func() {
-		defer w.answering.Unlock()
-		w.config.Done(answers, entries)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.inAnswer = nil
-		w.answered.Notify()
-	}
-	if len(answers) < largeBatch {
-		report()
-	} else {
-		go report()
-	}
 }

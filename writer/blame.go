@@ -31,7 +31,7 @@ func (w *Writer) timeout() *protocol.Error {
 // evidence, and none against the member that asks.
 func (w *Writer) Blame() string {
 	w.mu.Lock()
-	paused, committing := w.pauses > 0, len(w.inCommit) > 0
+	paused, committing, flushing := w.pauses > 0, len(w.inCommit) > 0, len(w.ended) > 0
 	w.mu.Unlock()
 	switch {
 	case paused:
@@ -50,6 +50,9 @@ func (w *Writer) Blame() string {
 	}
 	if holders := w.flock.OtherHolders(); len(holders) > 0 {
 		return heldBy(holders[0])
+	}
+	if flushing {
+		return "the disk was flushing a commit of " + system.Describe(os.Getpid()).String()
 	}
 	return ""
 }

@@ -12,24 +12,26 @@ import (
 // no waiting, which spares a lone writer two goroutine switches: half of its time
 // at normal durability. Otherwise it is Wake.
 func (w *Writer) CommitInline() {
-	if w.hasLoneBriefJob() && w.batch.TryLock() {
+	if w.claimLoneBriefJob() {
 		var tx *adapter.Tx
+		var batches []batch
 		if w.tryLock(func() (err error) { tx, err = w.begin(false); return err }) {
-			w.commit(tx, w.take(1, Job.brief), false)
+			batches = w.commit(tx, w.take(1, Job.brief), false)
 		}
-		w.batch.Unlock()
+		if w.endCommit(batches...); batches != nil {
+			w.answerNext()
+		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.queue) > 0 {
-		w.Wake()
-	}
+	w.Wake()
 }
 
-func (w *Writer) hasLoneBriefJob() bool {
+// claimLoneBriefJob enters the stage of committing, if the writer has nothing else to do.
+func (w *Writer) claimLoneBriefJob() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.queue) == 1 && w.queue[0].brief()
+	lone := w.mayCommit() && len(w.queue) == 1 && !w.worthGathering() && w.queue[0].brief()
+	w.committing = w.committing || lone
+	return lone
 }
 
 // brief reports whether a job takes little more than a flush, and has ample time

@@ -1,38 +1,68 @@
 package writer
 
 import (
-	"bytes"
 	"context"
-	"runtime"
+	"fmt"
+	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
-// txOwner is the goroutine that has an interactive transaction open.
+// txOwner is the goroutine that has an interactive transaction open. Knowing it only
+// serves to turn a likely deadlock into an error; nothing else may depend on that.
 type txOwner struct {
-	goroutine string
-	ended     chan struct{}
+	// goroutine is its number. That is looked up once asked is notified, and set when found is closed.
+	goroutine    string
+	asked        wait.Signal
+	found, ended chan struct{}
 }
 
-// goroutine identifies the caller. It only serves to turn a likely deadlock
-// into an error; nothing else may depend on it.
-func goroutine() string {
-	var trace [32]byte // "goroutine 18 [running]:"
-	id, _, _ := bytes.Cut(trace[:runtime.Stack(trace[:], false)], []byte("["))
-	return string(id)
+// goroutines gives the numbers of the calling goroutine and of the one that started it.
+func goroutines() (self, parent string) {
+	trace := string(debug.Stack()) // "goroutine 18 [running]: … created by main.f in goroutine 1 …"
+	const startedBy = " in goroutine "
+	_, _ = fmt.Sscanf(trace, "goroutine %s", &self)
+	if i := strings.LastIndex(trace, startedBy); i >= 0 {
+		_, _ = fmt.Sscan(trace[i+len(startedBy):], &parent)
+	}
+	return self, parent
 }
 
 // Interactive notes that the transaction stays open while its caller's code runs.
+// A stack trace would cost as much as a short transaction. So the caller starts
+// a goroutine, which can tell who started it if anyone asks.
 func (t *Tx) Interactive() {
-	t.writer.txOwner.Store(&txOwner{goroutine(), make(chan struct{})})
+	o := &txOwner{asked: wait.NewSignal(), found: make(chan struct{}), ended: make(chan struct{})}
+	t.writer.txOwner.Store(o)
+	go func() {
+		select {
+		case <-o.ended:
+		case <-o.asked:
+			_, o.goroutine = goroutines()
+			close(o.found)
+		}
+	}()
+}
+
+func (o *txOwner) isCaller() bool {
+	o.asked.Notify()
+	select {
+	case <-o.ended:
+		return false
+	case <-o.found:
+		self, _ := goroutines()
+		return o.goroutine == self
+	}
 }
 
 // CheckNotNested fails if the caller is about to wait for a transaction that it
 // opened itself. It allows a second, in case another goroutine is to end it.
 func (w *Writer) CheckNotNested(ctx context.Context) error {
 	o := w.txOwner.Load()
-	if o == nil || o.goroutine != goroutine() {
+	if o == nil || !o.isCaller() {
 		return nil
 	}
 	select {

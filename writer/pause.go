@@ -24,6 +24,7 @@ func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	w.flock.Yield()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pauses, w.release = 1, release

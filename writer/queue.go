@@ -40,6 +40,9 @@ func (w *Writer) Enqueue(job Job) {
 	default:
 		w.queue = append(w.queue, job)
 		w.expireBy(job.Request.Deadline)
+		if len(w.queue) >= w.expected {
+			w.filled.Notify()
+		}
 	}
 }
 
@@ -93,21 +96,28 @@ func (w *Writer) remove(match func(Job) bool) (removed []Job) {
 func (w *Writer) Withdraw(term int64) { w.withdraw(func(job Job) bool { return job.Term == term }) }
 
 func (w *Writer) withdraw(match func(Job) bool) {
+	inBatch := func(b batch) bool { return slices.ContainsFunc(b.answers, func(a Answer) bool { return match(a.Job) }) }
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for {
-		w.mu.Lock()
 		w.remove(match)
-		busy := slices.ContainsFunc(w.inCommit, match)
-		if busy && w.interrupt != nil {
+		committing := slices.ContainsFunc(w.inCommit, match)
+		if committing && w.interrupt != nil {
 			w.interrupt()
 		}
-		busy = busy || slices.ContainsFunc(w.inAnswer, match)
-		answered := w.answered.Changed()
-		w.mu.Unlock()
-		if !busy {
+		if !committing && !slices.ContainsFunc(w.ended, inBatch) {
 			return
 		}
-		<-answered
+		w.awaitProgress()
 	}
+}
+
+// awaitProgress is called with w.mu held, and lets go of it meanwhile.
+func (w *Writer) awaitProgress() {
+	progress := w.progress.Changed()
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	<-progress
 }
 
 // expireBy makes sure that expire runs no later than deadline. It is called

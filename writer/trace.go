@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/hostd/hostd/adapter"
-	"github.com/hostd/hostd/internal/protocol"
-	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/rundir"
 )
 
 // Trace tells the writes of outside SQLite clients from hostd's own, which
@@ -23,41 +22,44 @@ type Trace struct {
 	Outside int64
 }
 
-func (w *Writer) tracePath() string { return filepath.Join(w.dir.LocksPath(), "trace") }
+func tracePath(dir *rundir.Dir) string { return filepath.Join(dir.LocksPath(), "trace") }
+
+const traceSize = 16
+
+// decodeTrace gives the zero trace for a short file: none is as good as a wrong one.
+func decodeTrace(stored []byte) Trace {
+	if len(stored) < traceSize {
+		return Trace{}
+	}
+	return Trace{Frames: int64(binary.BigEndian.Uint64(stored)), Outside: int64(binary.BigEndian.Uint64(stored[8:]))}
+}
 
 // Trace returns the stored trace, and the WAL's length now.
 func (w *Writer) Trace() (trace Trace, frames int64) {
-	stored, _ := os.ReadFile(w.tracePath())
-	_, _ = binary.Decode(stored, binary.BigEndian, &trace) // none is as good as a wrong one
-	return trace, w.walFrames()
-}
-
-func (w *Writer) walFrames() (frames int64) {
+	stored, _ := os.ReadFile(tracePath(w.dir))
 	_ = w.file.Read(context.Background(), func(c *adapter.Conn) (err error) {
 		frames, err = c.WALFrames()
 		return err
 	})
-	return frames
+	return decodeTrace(stored), frames
 }
 
 // finish commits tx and leaves the trace, under the writer lock.
-func (w *Writer) finish(tx *adapter.Tx) ([]protocol.Entry, error) {
-	if !tx.HasUserTables() {
-		return tx.Commit()
+func (w *Writer) finish(tx *adapter.Tx) (adapter.Committed, error) {
+	committed, err := tx.Commit()
+	if err != nil || !tx.HasUserTables() {
+		return committed, err
 	}
-	trace, frames := w.Trace()
-	if trace.Frames != frames {
-		trace.Outside++
-	}
-	entries, err := tx.Commit()
-	trace.Frames = w.walFrames()
-	file, openErr := system.OpenFile(w.tracePath(), os.O_WRONLY, 0)
-	if openErr != nil {
-		file, openErr = w.dir.OpenFile(w.tracePath(), os.O_WRONLY)
-	}
-	if openErr == nil {
-		_ = binary.Write(file, binary.BigEndian, trace)
-		_ = file.Close()
-	}
-	return entries, err
+	w.trace.Use(func(file *os.File) {
+		stored := make([]byte, traceSize)
+		n, _ := file.ReadAt(stored, 0)
+		trace := decodeTrace(stored[:n])
+		if trace.Frames != committed.FramesBefore {
+			trace.Outside++
+		}
+		binary.BigEndian.PutUint64(stored, uint64(committed.FramesAfter))
+		binary.BigEndian.PutUint64(stored[8:], uint64(trace.Outside))
+		_, _ = file.WriteAt(stored, 0)
+	})
+	return committed, nil
 }

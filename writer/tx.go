@@ -49,10 +49,13 @@ func (w *Writer) beginFenced(ctx context.Context, conn *adapter.Conn) (tx *adapt
 // of one statement. No term can end while the transaction is open.
 func (t *Tx) CheckFences(ctx context.Context) error { return t.tx.CheckFences(t.writer.Fences(ctx)...) }
 
+// KeepBaseline is [adapter.Tx.KeepBaseline].
+func (t *Tx) KeepBaseline() { t.tx.KeepBaseline() }
+
 // Do runs a step of the transaction.
 func (t *Tx) Do(step func(*adapter.Tx) error) error { return step(t.tx) }
 
-// Commit ends the transaction, and announces the commits that it logged. The
+// Commit ends the transaction, flushes it, and announces the commits that it logged. The
 // tables that users' statements wrote in it make one more.
 func (t *Tx) Commit() error {
 	defer t.Rollback()
@@ -61,10 +64,13 @@ func (t *Tx) Commit() error {
 	}
 	w := t.writer
 	t.writer = nil
-	entries, err := w.finish(t.tx)
+	committed, err := w.finish(t.tx)
 	w.unlock()
-	if len(entries) > 0 {
-		w.config.Done(nil, entries)
+	if err == nil {
+		err = w.makeDurable(committed)
+	}
+	if err == nil && len(committed.Entries) > 0 {
+		w.config.Done(nil, committed.Entries)
 	}
 	if errors.Is(err, adapter.ErrUncertain) {
 		return protocol.Errorf(protocol.UnknownOutcome, "outcome unknown: %w", err)
@@ -101,7 +107,7 @@ func (w *Writer) Update(ctx context.Context, change func(*adapter.Tx) error) err
 // under the writer lock, and again while it is busy. The fences of ctx can only
 // be checked just before it, so it must be one that changes no data.
 func (w *Writer) Maintain(ctx context.Context, statement func() error) error {
-	return w.locked(ctx, func() error {
+	err := w.locked(ctx, func() error {
 		if len(w.Fences(ctx)) > 0 {
 			tx, err := w.beginFenced(ctx, nil)
 			if err != nil {
@@ -111,6 +117,18 @@ func (w *Writer) Maintain(ctx context.Context, statement func() error) error {
 		}
 		return statement()
 	})
+	if err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// Flush makes durable what a connection has committed outside a [Tx].
+func (w *Writer) Flush() error {
+	if err := w.file.Flush(); err != nil {
+		return protocol.Errorf(protocol.UnknownOutcome, "outcome unknown: %w", w.file.Explain(err))
+	}
+	return nil
 }
 
 // Create makes the file and its tables if they are missing. Until then there is no term to check.

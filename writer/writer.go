@@ -27,6 +27,7 @@ type Writer struct {
 	file   *adapter.File
 	dir    *rundir.Dir
 	config Config
+	trace  *rundir.KeptFile
 
 	// mutex is the writer lock within the member: a channel, so that a wait for it
 	// can end with a context. It guards flock and the two connections.
@@ -43,21 +44,26 @@ type Writer struct {
 	pausing   chan struct{}
 	standBack chan chan struct{}
 
-	wake    wait.Signal
-	closed  chan struct{}
-	running sync.WaitGroup
-
-	// batch is held by whoever commits the next jobs, and answering by whoever
-	// answers the last. Each keeps its stage in order, while the two overlap.
-	// The order of locks is batch, mutex or answering, mu.
-	batch, answering sync.Mutex
+	wake, checkpointDue wait.Signal
+	// closed ends all waits for the locks, and drained the writer's goroutines.
+	closed, drained chan struct{}
+	running         sync.WaitGroup
 
 	mu    sync.Mutex // guards the fields below
 	queue []Job
-	// Jobs that leave the queue are inCommit, and then inAnswer.
-	inCommit, inAnswer []Job
-	// answered is notified when jobs are no longer either.
-	answered wait.Cond
+	// Jobs that leave the queue are inCommit, and then among the ended until they are answered.
+	inCommit []Job
+	ended    []batch
+	// committing says that a goroutine commits the next jobs, and answering that one
+	// flushes and answers the last. Each stage keeps its order, while the two overlap.
+	committing, answering bool
+	// expected is the number of jobs that were under way at answeredAt, as the last
+	// flush ended. filled is notified when the queue has as many.
+	expected   int
+	answeredAt time.Time
+	filled     wait.Cond
+	// progress is notified as either stage ends.
+	progress wait.Cond
 	// stopWaiting ends the wait for the lock, and interrupt the SQL under way.
 	stopWaiting, interrupt context.CancelFunc
 	expiry                 *time.Timer
@@ -73,11 +79,13 @@ type Writer struct {
 // New starts a writer. It opens nothing until it has work.
 func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 	w := &Writer{
-		file: file, config: config, dir: dir, flock: newFairLock(dir),
-		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), closed: make(chan struct{}),
+		file: file, config: config, dir: dir, flock: newFairLock(dir), trace: dir.Keep(tracePath(dir)),
+		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), checkpointDue: wait.NewSignal(), closed: make(chan struct{}), drained: make(chan struct{}),
 		pausing: make(chan struct{}, 1), standBack: make(chan chan struct{}),
 	}
+	w.running.Go(w.run) // one for each stage, though either does whichever is due
 	w.running.Go(w.run)
+	w.running.Go(w.runCheckpoints)
 	return w
 }
 
@@ -112,13 +120,16 @@ func (w *Writer) Abort() {
 func (w *Writer) Close() {
 	close(w.closed)
 	w.withdraw(func(Job) bool { return true })
+	close(w.drained)
 	w.running.Wait()
-	w.batch.Lock() // a caller may be committing inline
-	defer w.batch.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for w.committing { // a caller may be about to commit inline
+		w.awaitProgress()
+	}
 	if w.expiry != nil {
 		w.expiry.Stop()
 	}
 	w.flock.Close()
+	w.trace.Close()
 }

@@ -116,10 +116,18 @@ type memberStore struct {
 }
 
 func (s memberStore) Query(q query.Query) ([]protocol.Row, int64, error) {
-	return s.member.Query(s.ctx, s.collection, q)
+	rows, version, err := s.member.Query(s.ctx, s.collection, q)
+	if err == nil {
+		err = s.member.AwaitDurable(s.ctx, version)
+	}
+	return rows, version, err
 }
 
 func (s memberStore) Meta(key string) (json.RawMessage, error) {
-	row, err := member.Read(s.ctx, s.member, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(s.collection, key) })
+	read := func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(s.collection, key) }
+	row, err := member.Read(s.ctx, s.member, read)
+	if err == nil && row.Meta != nil { // it may be of a later commit
+		err = s.member.AwaitDurable(s.ctx, row.Version)
+	}
 	return row.Meta, err
 }

@@ -43,13 +43,14 @@ type SQLResult struct {
 // FollowSQL passes changed the statement's result, and each different one after
 // it, until changed returns false or ctx ends.
 func FollowSQL(ctx context.Context, m *member.Member, statement Statement, changed func(SQLResult) bool) error {
-	l := liveSQL{statement: statement, writer: m.SQLWriter(), reader: m.Log().Follow(0)}
+	l := liveSQL{member: m, statement: statement, writer: m.SQLWriter(), reader: m.Log().Follow(0)}
 	defer l.reader.Close()
 	statement.TraceSources()
 	return l.follow(ctx, changed)
 }
 
 type liveSQL struct {
+	member    *member.Member
 	statement Statement
 	writer    member.SQLWriter
 	reader    *tail.Reader
@@ -79,6 +80,9 @@ func (l *liveSQL) follow(ctx context.Context, changed func(SQLResult) bool) erro
 		result.Version, l.reader.Version = version, version
 		result.Columns, l.sources = l.statement.Shape()
 		if last.Rows == nil || !slices.Equal(last.Columns, result.Columns) || !reflect.DeepEqual(last.Rows, result.Rows) {
+			if err := l.member.AwaitDurable(ctx, version); err != nil {
+				return err
+			}
 			if last = result; !changed(result) {
 				return nil
 			}

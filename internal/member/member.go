@@ -134,6 +134,7 @@ func (m *Member) shutDown() error {
 	m.router.Close() // and the writer
 	m.statements.interrupt()
 	err := m.file.Close()
+	m.dir.Close()
 	for _, release := range releases {
 		release()
 	}

@@ -27,6 +27,25 @@ func (m *Member) Snapshot(ctx context.Context, read func(c *adapter.Conn, versio
 	return m.file.Snapshot(ctx, read)
 }
 
+// AwaitDurable is [adapter.File.AwaitDurable].
+func (m *Member) AwaitDurable(ctx context.Context, version int64) error {
+	return m.file.AwaitDurable(ctx, version)
+}
+
+// ReadDurable is Read for what is handed to a watcher or a source: no power loss undoes what it has seen.
+func ReadDurable[T any](ctx context.Context, m *Member, read func(*adapter.Conn) (T, error)) (result T, err error) {
+	var version int64
+	err = m.Snapshot(ctx, func(c *adapter.Conn, at int64) (err error) {
+		version = at
+		result, err = read(c)
+		return err
+	})
+	if err == nil {
+		err = m.AwaitDurable(ctx, version)
+	}
+	return result, err
+}
+
 // Version is the number of commits so far.
 func (m *Member) Version(ctx context.Context) (int64, error) {
 	return Read(ctx, m, (*adapter.Conn).Version)

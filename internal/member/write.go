@@ -91,6 +91,7 @@ func (m *Member) Update(ctx context.Context, change func(*adapter.Tx) error) err
 type SQLWriter interface {
 	Begin(ctx context.Context, conn *adapter.Conn) (*writer.Tx, error)
 	Maintain(ctx context.Context, statement func() error) error
+	Flush() error
 	Trace() (trace writer.Trace, frames int64)
 }
 

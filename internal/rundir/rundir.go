@@ -22,12 +22,14 @@ type Dir struct {
 	Locks *lockmgr.Manager
 	// ExistingLocks manages the same files, and makes none.
 	ExistingLocks *lockmgr.Manager
+	marker        *KeptFile
 }
 
 // Of returns the directory of the database at a resolved path.
 func Of(database string) *Dir {
 	d := &Dir{database: database, Path: database + "-hostd"}
 	d.Locks, d.ExistingLocks = lockmgr.New(d.LocksPath()), lockmgr.NewExisting(d.LocksPath())
+	d.marker = d.Keep(filepath.Join(d.Path, "marker"))
 	return d
 }
 
@@ -143,16 +145,8 @@ func (d *Dir) OpenFile(path string, flag int) (*os.File, error) {
 
 // Mark wakes those who watch the directory. If it cannot, their poll will.
 func (d *Dir) Mark() {
-	path := filepath.Join(d.Path, "marker")
-	if file, err := system.OpenFile(path, os.O_WRONLY, 0); err == nil {
-		_, _ = file.WriteString("\n")
-		_ = file.Close()
-		return
-	}
-	if d.Check() == nil {
-		_ = os.Remove(path) // whatever is in the way
-		if file, err := d.OpenFile(path, os.O_WRONLY); err == nil {
-			_ = file.Close()
-		}
-	}
+	d.marker.Use(func(file *os.File) { _, _ = file.WriteAt([]byte("\n"), 0) })
 }
+
+// Close lets go of the marker file. Mark does nothing afterwards.
+func (d *Dir) Close() { d.marker.Close() }

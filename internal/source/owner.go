@@ -105,7 +105,7 @@ func (o *owner) newFeed() (*Feed, int64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	meta, err := member.Read(o.ctx, o.member, func(c *adapter.Conn) (map[string]json.RawMessage, error) { return c.Meta(o.ctx, o.collection) })
+	meta, err := member.ReadDurable(o.ctx, o.member, func(c *adapter.Conn) (map[string]json.RawMessage, error) { return c.Meta(o.ctx, o.collection) })
 	feed := &Feed{owner: o, cursor: meta[CursorMeta]}
 	feed.epoch.Store(epoch)
 	return feed, since, err

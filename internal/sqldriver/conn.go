@@ -25,6 +25,8 @@ type conn struct {
 	tx    *writer.Tx // set while writing
 	// savepoints are those open, if the first of them began the transaction.
 	savepoints []string
+	// lentWhileReading says that the application may have written in a transaction that hostd takes for a read.
+	lentWhileReading bool
 	// beganWith is the context of the last BeginTx. Each script has one of its own.
 	beganWith context.Context
 	// afterClose, if set, closes what was opened for this connection alone.
@@ -68,6 +70,7 @@ func Lend(raw driver.Conn, use sqlite.Hook) error {
 	}
 	err := c.db.Lend(use)
 	c.noticeRollback()
+	c.lentWhileReading = c.lentWhileReading || c.state == reading
 	if c.state == idle && c.db.InTransaction() { // it would keep all others out, and swallow later writes
 		c.abandon()
 		return cmp.Or(err, error(protocol.Errorf(protocol.Invalid, "the function left a transaction open, which was rolled back: begin it on the sql.Conn instead")))

@@ -51,6 +51,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 func (c *conn) beginWrite(ctx context.Context) (err error) {
 	if c.tx, err = c.member.SQLWriter().Begin(ctx, c.db); err == nil {
 		c.state = writing
+		c.tx.KeepBaseline()
 	}
 	return err
 }
@@ -66,7 +67,10 @@ func (c *conn) Commit() error {
 	case c.state == aborted:
 		return errAborted
 	case c.dropIn || c.db.InTransaction():
-		return c.control("COMMIT")
+		if err := c.control("COMMIT"); err != nil || !c.lentWhileReading {
+			return err
+		}
+		return c.member.SQLWriter().Flush()
 	}
 	return nil
 }
@@ -98,7 +102,7 @@ func (c *conn) abandon() {
 	} else if c.db.InTransaction() {
 		_ = c.control("ROLLBACK") // after an I/O error SQLite ends it all the same
 	}
-	c.state, c.tx, c.savepoints = idle, nil, nil
+	c.state, c.tx, c.savepoints, c.lentWhileReading = idle, nil, nil, false
 }
 
 // noticeRollback lets go of the lock if SQLite has ended the transaction.

@@ -98,10 +98,17 @@ type Conn interface {
 	Exec(ctx context.Context, text string, args []driver.NamedValue) error
 	// Query is [Stmt.Query] for a statement that ends with its rows.
 	Query(ctx context.Context, text string, args []driver.NamedValue) (Rows, error)
+	// RunCommit is [Stmt.Run] for a COMMIT on a file in WAL mode, and may be faster.
+	RunCommit(commit Stmt) error
 	// AutoCommit is true outside a transaction, as after an error that rolled one back.
 	AutoCommit() bool
 	// Counters can be called at any time, also from a SQL function.
 	Counters() Counters
+	// DataVersion changes with each commit of this connection's, and when it first reads
+	// after one of another's. Unlike the pragma it costs no system call.
+	DataVersion() uint32
+	// WAL is the state of the WAL now, for a connection that has it open with a -shm.
+	WAL() WALState
 	// SetLastRowid sets what last_insert_rowid() gives.
 	SetLastRowid(int64)
 	// MayBreakDeferredKeys is false if no foreign key can make COMMIT fail.
@@ -130,6 +137,16 @@ type Conn interface {
 
 // Counters are what changes(), total_changes() and last_insert_rowid() give.
 type Counters struct{ Changes, Total, Rowid int64 }
+
+// WALState is from the WAL's index. It holds still only under the write lock.
+type WALState struct {
+	// Commits counts the transactions that wrote, from any start.
+	Commits uint32
+	// Frames is the WAL's length.
+	Frames int64
+	// Checkpointing says that a checkpoint is writing the main file, or was cut short.
+	Checkpointing bool
+}
 
 // Stmt is a compiled statement. It can be run again, also after an error, once
 // its last rows are closed.

@@ -12,7 +12,8 @@ import (
 // the writer lock, as SQLite's own lock keeps writers apart, but not fairly.
 //
 // It is two file locks. A waiter holds the gate until it has the lock, so a
-// process that has just let go cannot take the lock back ahead of it.
+// process that has just let go cannot take the lock back ahead of it, except
+// during its turn: a short time after it has come through the gate.
 //
 // Package lockmgr is the other way to wait for a file lock, and the one to use
 // elsewhere. It opens, checks and closes its files each time, which is too slow
@@ -28,8 +29,13 @@ type FairLock struct {
 	gate, lock *os.File
 	checked    time.Time // when the files were last seen at their paths
 	state      lockState
-	since      time.Time     // when the goroutine of a wait began to block
-	granted    chan struct{} // closed when a wanted wait succeeds
+	// turnBegan is when the lock was last had by way of the gate, and released when it was last given back.
+	turnBegan, released time.Time
+	// eager says that it was last wanted again at once.
+	eager   bool
+	turnEnd *time.Timer
+	since   time.Time     // when the goroutine of a wait began to block
+	granted chan struct{} // closed when a wanted wait succeeds
 }
 
 // NewFairLock returns the lock on two files, which open creates when they are needed.
@@ -43,7 +49,7 @@ var errLockBusy = errors.New("another process holds the lock")
 func (l *FairLock) OtherHolders() []Process {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state == held {
+	if l.state == held || l.state == kept {
 		return nil
 	}
 	return Holders(l.path)
@@ -54,25 +60,42 @@ type lockState int
 const (
 	free      lockState = iota
 	held                // by this FairLock
+	kept                // held, but not in use
 	wanted              // a goroutine blocks for it
 	abandoned           // a goroutine blocks for it, and will let it go
 	closing             // the same, and will then close the files
 )
 
-// Try takes the lock if nobody holds it or waits for it.
+const (
+	// turn is how long a process may use the lock again while others wait. Handing it over
+	// costs several short commits' time, as the next holder must wake and has a cold cache.
+	turn = 3 * time.Millisecond
+	// atOnce is the longest pause between uses for which the lock is worth keeping.
+	atOnce = 100 * time.Microsecond
+)
+
+// Try takes the lock if nobody holds it and, unless it is this process's turn, nobody waits for it.
 func (l *FairLock) Try() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state != free {
+	l.eager = time.Since(l.released) < atOnce
+	if l.state == kept {
+		l.state = held
+		return true
+	} else if l.state != free {
 		return false
 	}
 	l.refresh()
 	if l.lock == nil {
 		return true
 	}
-	err := tryLockFile(l.gate)
-	if err == nil {
+	var err error
+	if time.Since(l.turnBegan) < turn {
 		err = tryLockFile(l.lock)
+	} else if err = tryLockFile(l.gate); err == nil {
+		if err = tryLockFile(l.lock); err == nil {
+			l.turnBegan = time.Now()
+		}
 		unlockFile(l.gate)
 	}
 	if err == nil {
@@ -130,7 +153,7 @@ func (l *FairLock) block(gate, lock *os.File) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.state == wanted {
-		l.state = held
+		l.state, l.turnBegan = held, time.Now()
 		NoteHolder(lock.Name())
 		close(l.granted)
 		return
@@ -142,22 +165,47 @@ func (l *FairLock) block(gate, lock *os.File) {
 	l.state = free
 }
 
-// Release lets go of the lock, or of the wish for it.
+// Release lets go of the lock, or of the wish for it. A process that is likely to
+// want it again at once keeps it to the end of its turn.
 func (l *FairLock) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch l.state {
-	case held:
-		unlockFile(l.lock)
-		l.state = free
-	case wanted:
+	l.released = time.Now()
+	switch left := turn - l.released.Sub(l.turnBegan); {
+	case l.state == wanted:
 		l.state = abandoned
-	case free, abandoned, closing:
+	case l.state != held:
+	case !l.eager || left <= 0:
+		l.unlock()
+	default:
+		l.state = kept
+		if l.turnEnd == nil {
+			l.turnEnd = time.AfterFunc(left, l.Yield)
+		}
+	}
+}
+
+// Yield lets go of a lock that was kept past its Release.
+func (l *FairLock) Yield() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == kept {
+		l.unlock()
+	}
+	l.turnBegan = time.Time{}
+}
+
+func (l *FairLock) unlock() {
+	unlockFile(l.lock)
+	if l.state = free; l.turnEnd != nil {
+		l.turnEnd.Stop()
+		l.turnEnd = nil
 	}
 }
 
 // Close closes the files, or leaves that to a goroutine that still blocks on them.
 func (l *FairLock) Close() {
+	l.Yield()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.state == abandoned {

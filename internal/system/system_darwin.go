@@ -53,3 +53,6 @@ func Holders(path string) []Process {
 
 // ByteHolders finds nobody: macOS tells only those who open the file.
 func ByteHolders(string, int64) []Process { return nil }
+
+// FlushData makes a file's contents durable. Go asks for F_FULLFSYNC.
+func FlushData(file *os.File) error { return file.Sync() }

@@ -2,6 +2,7 @@ package system
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -77,4 +78,15 @@ func holders(path string, wanted func(lock []string) bool) []Process {
 		}
 	}
 	return found
+}
+
+// FlushData makes a file's contents durable, though perhaps not its times.
+func FlushData(file *os.File) error {
+	for {
+		if err := unix.Fdatasync(int(file.Fd())); err == nil {
+			return nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return &os.PathError{Op: "flush", Path: file.Name(), Err: err}
+		}
+	}
 }

@@ -114,5 +114,8 @@ func (l *Log) Read(ctx context.Context, after int64) (entries []protocol.Entry, 
 		}
 		return err
 	})
+	if err == nil {
+		err = l.file.AwaitDurable(ctx, version)
+	}
 	return entries, version, err
 }
