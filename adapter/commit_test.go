@@ -51,15 +51,17 @@ func TestAfterAFailedFlushNoneCountsUntilACheckpointHasCopiedAll(t *testing.T) {
 	reader, err := f.Connect()
 	s.check(err)
 	s.check(reader.Snapshot(func(*Conn, int64) error { // it keeps a checkpoint from finishing
-		pipe, other, err := os.Pipe()
+		pipe, other, err := os.Pipe() // which cannot be flushed
 		s.check(errors.Join(err, other.Close()))
-		f.flusher.closeWAL()
-		f.flusher.wal = pipe
+		for range MaxFlushes {
+			_ = (<-f.flusher.slots).Close()
+			f.flusher.slots <- pipe
+		}
 		for range 2 {
 			if err := f.Settle(s.commit(logOne)); !errors.Is(err, ErrUncertain) {
 				t.Errorf("the commit gave %v", err)
 			}
-			f.flusher.closeWAL()
+			f.flusher.close()
 		}
 		return nil
 	}))

@@ -39,7 +39,7 @@ type File struct {
 	replaced atomic.Bool
 	loss     loss
 	lostWAL  lostWAL
-	flusher  flusher
+	flusher  *flusher
 	// readSlots bounds the connections that short reads use at once.
 	readSlots chan struct{}
 
@@ -56,7 +56,7 @@ type File struct {
 // gets one of each of the observers.
 func NewFile(driver sqlite.Driver, path string, observers ...NewObserver) *File {
 	return &File{
-		driver: driver, path: path, observers: observers,
+		driver: driver, path: path, observers: observers, flusher: newFlusher(),
 		all: map[*Conn]struct{}{}, readSlots: make(chan struct{}, max(4, runtime.GOMAXPROCS(0))),
 	}
 }

@@ -21,23 +21,35 @@ import (
 // So a commit can be read before it is durable. Whatever acts on one first waits for
 // a flush: a writer with [File.Settle], and a reader with [File.AwaitDurable].
 
+// MaxFlushes is how many flushes a member has under way at most.
+const MaxFlushes = 4
+
 // flusher lets the goroutines of a member share flushes.
 type flusher struct {
 	// version is the last that this member knows to be durable.
 	version atomic.Int64
 	// took is a running mean of the time of a flush.
 	took atomic.Int64
+	// slots has the WAL, open, for each flush that may start, or nil. Each has a descriptor
+	// of its own, as the system reports an error once to each. SQLite takes no lock on
+	// that file, so closing it drops none.
+	slots chan *os.File
+	// named says that the WAL's name is durable.
+	named atomic.Bool
+	// failures counts the flushes that failed, and mended how many of them are made good.
+	failures, mended atomic.Int64
 
-	// mu guards next, the flush that has yet to start.
+	// mu guards next, the flush that waits for a slot.
 	mu   sync.Mutex
 	next *flush
+}
 
-	// running is held during a flush, and guards the fields below.
-	running sync.Mutex
-	// wal stays open. SQLite takes no lock on that file, so closing it drops none.
-	wal *os.File
-	// failed says that the last flush did.
-	failed bool
+func newFlusher() *flusher {
+	fl := &flusher{slots: make(chan *os.File, MaxFlushes)}
+	for range MaxFlushes {
+		fl.slots <- nil
+	}
+	return fl
 }
 
 type flush struct {
@@ -45,9 +57,9 @@ type flush struct {
 	err  error
 }
 
-// Flush makes all commits so far durable.
+// Flush makes all commits so far durable. A flush that is under way may have missed some, so it does not count.
 func (f *File) Flush() error {
-	fl := &f.flusher
+	fl := f.flusher
 	fl.mu.Lock()
 	if shared := fl.next; shared != nil {
 		fl.mu.Unlock()
@@ -58,62 +70,68 @@ func (f *File) Flush() error {
 	fl.next = own
 	fl.mu.Unlock()
 
-	fl.running.Lock() // the flush under way may have missed the caller's commit
-	defer fl.running.Unlock()
-	defer close(own.done)
+	wal := <-fl.slots
 	fl.mu.Lock()
 	fl.next = nil
 	fl.mu.Unlock()
-	own.err = f.flushOrRewrite()
+	wal, err := f.flushWAL(wal)
+	if f.obstacle == nil { // or else the disk may be one that cannot be written
+		own.err = f.mend(err)
+	}
+	fl.slots <- wal
+	close(own.done)
 	return own.err
 }
 
-// flushOrRewrite deals with a flush that fails. The system may then take pages for
-// written that are not, and after a power loss SQLite would drop all commits past
-// that hole. So no later flush counts until a checkpoint has copied them all.
-func (f *File) flushOrRewrite() error {
-	fl := &f.flusher
-	err := f.flushWAL()
-	if f.obstacle != nil {
-		return nil //nolint:nilerr // the disk may be one that cannot be written
+// flushWAL opens the WAL if wal is nil, and returns what is to be kept open.
+func (f *File) flushWAL(wal *os.File) (_ *os.File, err error) {
+	fl := f.flusher
+	if f.isClosed() {
+		return wal, protocol.Closed()
 	}
-	if fl.failed = fl.failed || err != nil; !fl.failed {
-		return nil
-	}
-	if c, connectErr := f.Connect(); connectErr == nil {
-		fl.failed = !c.checkpoint()
-		_ = c.Close() // it has no transaction
-	}
-	if fl.failed {
-		return cmp.Or(err, errors.New("an earlier flush of "+f.path+" failed, and the file could not be checkpointed since"))
-	}
-	return err
-}
-
-func (f *File) flushWAL() (err error) {
-	fl := &f.flusher
-	if fl.wal == nil {
-		if f.isClosed() {
-			return protocol.Closed()
-		}
-		// Whoever made the WAL may have been killed before its name was durable.
+	if !fl.named.Load() { // whoever made the WAL may have been killed before that
 		if err := flushDirectory(filepath.Dir(f.path)); err != nil {
-			return err
+			return wal, err
 		}
-		if fl.wal, err = os.Open(f.path + "-wal"); system.Missing(err) {
-			return nil // Check tells if there should be one
-		} else if err != nil {
-			return err
-		}
+		fl.named.Store(true)
 	}
-	if !f.opened.WAL.Exists() { // nothing then keeps this one at the path
-		defer fl.closeWAL()
+	if wal == nil {
+		if wal, err = os.Open(f.path + "-wal"); system.Missing(err) {
+			return nil, nil // Check tells if there should be one
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	began := time.Now()
-	err = system.FlushData(fl.wal)
+	if err = system.FlushData(wal); err != nil {
+		fl.failures.Add(1)
+	}
 	mean := fl.took.Load()
 	fl.took.Store(mean + (int64(time.Since(began))-mean)/8)
-	return err
+	if !f.opened.WAL.Exists() { // nothing then keeps this one at the path
+		return nil, errors.Join(err, wal.Close())
+	}
+	return wal, err
+}
+
+// mend follows each flush. After one that failed, the system may take pages for written
+// that are not, and after a power loss SQLite would drop all commits past that hole.
+// So no later flush counts until a checkpoint has copied them all.
+func (f *File) mend(flushErr error) error {
+	failures := f.flusher.failures.Load()
+	if failures == f.flusher.mended.Load() {
+		return flushErr
+	}
+	c, err := f.Connect()
+	if err != nil {
+		return cmp.Or(flushErr, err)
+	}
+	defer c.Close()
+	if !c.checkpoint() {
+		return cmp.Or(flushErr, errors.New("an earlier flush of "+f.path+" failed, and the file could not be checkpointed since"))
+	}
+	f.flusher.mended.Store(failures)
+	return flushErr
 }
 
 func flushDirectory(path string) error {
@@ -124,15 +142,14 @@ func flushDirectory(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-func (fl *flusher) closeWAL() {
-	_ = fl.wal.Close() // it was not written, and a nil one only reports so
-	fl.wal = nil
-}
-
+// close waits for the flushes under way.
 func (fl *flusher) close() {
-	fl.running.Lock()
-	defer fl.running.Unlock()
-	fl.closeWAL()
+	for range MaxFlushes {
+		_ = (<-fl.slots).Close() // it was not written, and a nil one only reports so
+	}
+	for range MaxFlushes {
+		fl.slots <- nil
+	}
 }
 
 // reached notes that a version is durable.

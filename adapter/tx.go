@@ -128,12 +128,12 @@ func (tx *Tx) readBaseline() error {
 		return nil
 	}
 	r, err := tx.QueryRow(`SELECT format, identity, synchronous, log_commits, log_bytes, receipt_ms,
-		(SELECT term FROM hostd_terms WHERE role = '` + LeaderRole + `'),
+		(SELECT term FROM hostd_terms WHERE role = '`+LeaderRole+`'),
 		(SELECT max(version) FROM hostd_log),
 		(SELECT bytes FROM hostd_log ORDER BY version DESC LIMIT 1),
 		EXISTS (SELECT 1 FROM hostd_scopes),
-		EXISTS(SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'hostd_*')
-		FROM hostd_info`)
+		CASE WHEN ? THEN 1 ELSE EXISTS(SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'hostd_*') END
+		FROM hostd_info`, known != nil && known.userTables) // the schema takes many pages to read
 	if err == nil {
 		err = tx.file.checkFormat(r)
 	}

@@ -1,6 +1,9 @@
 package ipcbus
 
-import "net"
+import (
+	"io"
+	"time"
+)
 
 // The transport is all that the bus needs from the system. The files
 // transport_SYSTEM.go implement the two interfaces below, and these functions:
@@ -13,7 +16,9 @@ import "net"
 // socket is a reliable stream of bytes between two processes. Close interrupts
 // a Read or Write that waits.
 type socket interface {
-	net.Conn
+	io.ReadWriteCloser
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
 	// tryWrite writes as much as it can without waiting, which may always be
 	// nothing. It leaves any error for Write to meet.
 	tryWrite(p []byte) (written int)

@@ -68,3 +68,5 @@ func credentials(fd int) (uid, pid int, err error) {
 
 func readNow(fd uintptr, p []byte) (int, error)  { return unix.Read(int(fd), p) }
 func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p) }
+
+func peerSocket(conn *net.UnixConn) (socket, error) { return newSocket(conn) }

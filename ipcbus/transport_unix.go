@@ -71,15 +71,18 @@ func (l *unixListener) close() (err error) {
 // unixSocket implements socket.
 type unixSocket struct {
 	*net.UnixConn
-	raw syscall.RawConn
+	rawSocket
 }
+
+// rawSocket has the methods of a socket that need only its descriptor.
+type rawSocket struct{ raw syscall.RawConn }
 
 func dial(ctx context.Context, path string) (socket, error) {
 	conn, err := connect(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	return newSocket(conn)
+	return peerSocket(conn)
 }
 
 func newSocket(conn *net.UnixConn) (socket, error) {
@@ -87,7 +90,7 @@ func newSocket(conn *net.UnixConn) (socket, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &unixSocket{conn, raw}, nil
+	return &unixSocket{conn, rawSocket{raw}}, nil
 }
 
 // Read waits in Go's poller as the connection's own does, but reads with readNow.
@@ -98,7 +101,12 @@ func (s *unixSocket) Read(p []byte) (int, error) {
 		n, readErr = readNow(fd, p)
 		return !errors.Is(readErr, syscall.EAGAIN)
 	})
-	if err = cmp.Or(err, readErr); err == nil && n == 0 {
+	return readResult(n, cmp.Or(err, readErr))
+}
+
+// readResult turns what the system said into what an io.Reader does.
+func readResult(n int, err error) (int, error) {
+	if err == nil && n == 0 {
 		err = io.EOF
 	}
 	return max(n, 0), err
@@ -107,7 +115,7 @@ func (s *unixSocket) Read(p []byte) (int, error) {
 // tryWrite goes below package net, which has no write that gives up when the
 // socket is full. Without one, every message would go through the flusher's
 // goroutine: BenchmarkRawSocketCalls shows the cost.
-func (s *unixSocket) tryWrite(p []byte) (written int) {
+func (s rawSocket) tryWrite(p []byte) (written int) {
 	_ = s.raw.Write(func(fd uintptr) bool {
 		written, _ = writeNow(fd, p)
 		return true
@@ -115,7 +123,7 @@ func (s *unixSocket) tryWrite(p []byte) (written int) {
 	return max(written, 0)
 }
 
-func (s *unixSocket) authenticate(path string) (pid int, err error) {
+func (s rawSocket) authenticate(path string) (pid int, err error) {
 	var uid int
 	var credErr error
 	if err := s.raw.Control(func(fd uintptr) { uid, pid, credErr = credentials(int(fd)) }); err != nil || credErr != nil {

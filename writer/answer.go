@@ -8,62 +8,77 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// batch is jobs whose transaction has ended, and that wait for a flush.
+// batch is jobs whose transaction has ended.
 type batch struct {
-	answers   []Answer
-	committed adapter.Committed
-	// failed says that the answers are refusals, which rest on no commit.
-	failed bool
+	answers []Answer
+	// committed is nil if the answers are refusals, which rest on no commit.
+	committed *adapter.Committed
+	// settled says that the answers may be given. The writer's mu guards it.
+	settled bool
 }
 
-func failedBatch(answers []Answer) batch { return batch{answers: answers, failed: true} }
-
-// answerNext flushes all batches that have ended, and answers them in their
-// order. It reports whether that fell to the caller.
-func (w *Writer) answerNext() bool {
-	w.mu.Lock()
-	if w.answering || len(w.ended) == 0 {
-		w.mu.Unlock()
-		return false
-	}
-	w.answering = true
-	w.wakeIfNeeded() // for the jobs that can be committed meanwhile
-	batches := slices.Clone(w.ended)
-	w.mu.Unlock()
-
-	answers, entries := w.settle(batches)
-	w.mu.Lock()
-	w.expected, w.answeredAt = min(len(answers)+len(w.queue), overlapFrom), time.Now()
-	w.mu.Unlock()
-	w.config.Done(answers, entries)
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.answering, w.ended = false, slices.Delete(w.ended, 0, len(batches))
-	w.progress.Notify()
-	return true
-}
-
-// settle returns what may be said of batches, once they are durable.
-func (w *Writer) settle(batches []batch) (answers []Answer, entries []protocol.Entry) {
+// settle ends the stage of committing, and returns once its batches are durable.
+func (w *Writer) settle(batches ...*batch) {
+	batches = slices.DeleteFunc(batches, func(b *batch) bool { return len(b.answers) == 0 }) // withdrawn during the wait for the lock
 	var committed []adapter.Committed
 	for _, b := range batches {
-		if !b.failed {
-			committed = append(committed, b.committed)
+		if b.committed != nil {
+			committed = append(committed, *b.committed)
 		}
 	}
+	w.mu.Lock()
+	w.ended = append(w.ended, batches...)
+	w.committing, w.inCommit, w.interrupt, w.batchTx = false, nil, nil, nil
+	w.progress.Notify()
+	w.wakeIfNeeded()
+	w.mu.Unlock()
+
 	var err error
 	if len(committed) > 0 {
 		err = w.makeDurable(committed...)
 	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, b := range batches {
-		if err == nil || b.failed {
-			answers, entries = append(answers, b.answers...), append(entries, b.committed.Entries...)
-			continue
-		}
-		for _, a := range b.answers {
-			answers = append(answers, w.failed([]Job{a.Job}, err)...)
+		if b.settled = true; err != nil && b.committed != nil {
+			jobs := make([]Job, len(b.answers))
+			for i := range jobs {
+				jobs[i] = b.answers[i].Job
+			}
+			b.answers, b.committed = w.failed(jobs, err), nil
 		}
 	}
-	return answers, entries
+}
+
+// mayAnswer is called with w.mu held.
+func (w *Writer) mayAnswer() bool { return !w.answering && len(w.ended) > 0 && w.ended[0].settled }
+
+// answerNext answers the batches that are settled, in their order, and reports
+// whether that fell to the caller.
+func (w *Writer) answerNext() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.mayAnswer() {
+		return false
+	}
+	var answers []Answer
+	var entries []protocol.Entry
+	n := 0
+	for ; n < len(w.ended) && w.ended[n].settled; n++ {
+		if answers = append(answers, w.ended[n].answers...); w.ended[n].committed != nil {
+			entries = append(entries, w.ended[n].committed.Entries...)
+		}
+	}
+	w.answering = true
+	w.expected, w.answeredAt = len(answers)+len(w.queue), time.Now()
+	w.wakeIfNeeded()
+
+	w.mu.Unlock()
+	w.config.Done(answers, entries)
+	w.mu.Lock()
+
+	w.answering, w.ended = false, slices.Delete(w.ended, 0, n)
+	w.progress.Notify()
+	return true
 }

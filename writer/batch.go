@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -20,7 +21,7 @@ func (w *Writer) Wake() {
 
 // wakeIfNeeded wakes a goroutine if a stage has work and nobody in it. It is called with w.mu held.
 func (w *Writer) wakeIfNeeded() {
-	if w.mayCommit() || len(w.ended) > 0 && !w.answering {
+	if w.mayCommit() || w.mayAnswer() {
 		w.wake.Notify()
 	}
 }
@@ -47,7 +48,7 @@ func (w *Writer) commitNext() bool {
 	w.committing = true
 	if w.gather(); len(w.queue) == 0 { // they were withdrawn meanwhile
 		w.mu.Unlock()
-		w.endCommit()
+		w.settle()
 		return true
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -56,53 +57,41 @@ func (w *Writer) commitNext() bool {
 	w.stopWaiting = cancel
 	w.mu.Unlock()
 
+	runtime.Gosched() // requests that have arrived, but are not yet read, then join the batch
 	crash.At(crash.BeforeBegin)
 	var tx *adapter.Tx
 	switch err := w.lock(ctx, func() (err error) { tx, err = w.begin(sql); return err }); {
 	case err == nil:
-		w.endCommit(w.commit(tx, w.takeBatch(sql), sql)...)
+		w.settle(w.commit(tx, w.takeBatch(sql), sql)...)
 	case ctx.Err() == nil:
-		w.endCommit(failedBatch(failAll(w.takeBatch(sql), protocol.AsError(err))))
+		w.settle(&batch{answers: failAll(w.takeBatch(sql), protocol.AsError(err))})
 	default:
-		w.endCommit()
+		w.settle()
 	}
 	return true
 }
 
-// endCommit passes batches on to be answered, and leaves the stage to the next.
-func (w *Writer) endCommit(batches ...batch) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, b := range batches {
-		if len(b.answers) > 0 { // its jobs may have been withdrawn while it waited for the lock
-			w.ended = append(w.ended, b)
-		}
-	}
-	w.committing, w.inCommit, w.interrupt, w.batchTx = false, nil, nil, nil
-	w.progress.Notify()
-}
-
 // commit applies jobs in tx, and unlocks.
-func (w *Writer) commit(tx *adapter.Tx, jobs []Job, sql bool) []batch {
+func (w *Writer) commit(tx *adapter.Tx, jobs []Job, sql bool) []*batch {
 	defer w.unlock()
 	done, err := w.attempt(tx, jobs, sql)
 	if err != nil && len(jobs) > 1 && !errors.Is(err, adapter.ErrUncertain) {
 		return w.commitSeparately(jobs)
 	} else if err != nil {
-		done = failedBatch(w.failed(jobs, err))
+		done = &batch{answers: w.failed(jobs, err)}
 	}
-	return []batch{done}
+	return []*batch{done}
 }
 
 // attempt applies jobs and commits them. It ends tx, whatever it returns.
-func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) (batch, error) {
+func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) (*batch, error) {
 	defer tx.Rollback()
 	w.mu.Lock()
 	aborted := w.aborted
 	w.batchTx = tx
 	w.mu.Unlock()
 	if aborted {
-		return batch{}, protocol.Closed()
+		return nil, protocol.Closed()
 	}
 	tx.KeepBaseline()
 	answers := make([]Answer, len(jobs))
@@ -121,11 +110,11 @@ func (w *Writer) attempt(tx *adapter.Tx, jobs []Job, sql bool) (batch, error) {
 			answers[i].Outcome, err = tx.Apply(context.Background(), job.Request)
 		}
 		if err != nil {
-			return batch{}, err
+			return nil, err
 		}
 	}
 	committed, err := w.finish(tx)
-	return batch{answers: answers, committed: committed}, err
+	return &batch{answers: answers, committed: &committed}, err
 }
 
 // applySQL ends a runaway statement at its deadline, or when the member leaves.
@@ -140,18 +129,18 @@ func (w *Writer) applySQL(tx *adapter.Tx, r *protocol.Request) (protocol.Outcome
 
 // commitSeparately gives each job of a batch that failed its own transaction, so that
 // only the one at fault fails. The writer lock is still held.
-func (w *Writer) commitSeparately(jobs []Job) (batches []batch) {
+func (w *Writer) commitSeparately(jobs []Job) (batches []*batch) {
 	for i, job := range jobs {
 		ctx, cancel := context.WithDeadline(context.Background(), time.Unix(0, job.Request.Deadline))
 		var tx *adapter.Tx
 		err := w.file.WhileBusy(ctx, func() (err error) { tx, err = w.begin(false); return err })
 		cancel()
-		var done batch
+		var done *batch
 		if err == nil {
 			done, err = w.attempt(tx, jobs[i:i+1], false)
 		}
 		if err != nil {
-			done = failedBatch(w.failed(jobs[i:i+1], err))
+			done = &batch{answers: w.failed(jobs[i:i+1], err)}
 		}
 		batches = append(batches, done)
 	}

@@ -14,13 +14,12 @@ import (
 func (w *Writer) CommitInline() {
 	if w.claimLoneBriefJob() {
 		var tx *adapter.Tx
-		var batches []batch
+		var batches []*batch
 		if w.tryLock(func() (err error) { tx, err = w.begin(false); return err }) {
 			batches = w.commit(tx, w.take(1, Job.brief), false)
 		}
-		if w.endCommit(batches...); batches != nil {
-			w.answerNext()
-		}
+		w.settle(batches...)
+		w.answerNext()
 	}
 	w.Wake()
 }

@@ -40,9 +40,7 @@ func (w *Writer) Enqueue(job Job) {
 	default:
 		w.queue = append(w.queue, job)
 		w.expireBy(job.Request.Deadline)
-		if len(w.queue) >= w.expected {
-			w.filled.Notify()
-		}
+		w.queued.Notify()
 	}
 }
 
@@ -96,7 +94,9 @@ func (w *Writer) remove(match func(Job) bool) (removed []Job) {
 func (w *Writer) Withdraw(term int64) { w.withdraw(func(job Job) bool { return job.Term == term }) }
 
 func (w *Writer) withdraw(match func(Job) bool) {
-	inBatch := func(b batch) bool { return slices.ContainsFunc(b.answers, func(a Answer) bool { return match(a.Job) }) }
+	inBatch := func(b *batch) bool {
+		return slices.ContainsFunc(b.answers, func(a Answer) bool { return match(a.Job) })
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for {

@@ -53,17 +53,15 @@ type Writer struct {
 	queue []Job
 	// Jobs that leave the queue are inCommit, and then among the ended until they are answered.
 	inCommit []Job
-	ended    []batch
+	ended    []*batch
 	// committing says that a goroutine commits the next jobs, and answering that one
-	// flushes and answers the last. Each stage keeps its order, while the two overlap.
+	// answers the last. Each stage keeps its order, while they and the flushes overlap.
 	committing, answering bool
-	// expected is the number of jobs that were under way at answeredAt, as the last
-	// flush ended. filled is notified when the queue has as many.
+	// progress is notified as either stage ends, and queued for each new job.
+	progress, queued wait.Cond
+	// expected is the number of jobs that were answered or queued at answeredAt.
 	expected   int
 	answeredAt time.Time
-	filled     wait.Cond
-	// progress is notified as either stage ends.
-	progress wait.Cond
 	// stopWaiting ends the wait for the lock, and interrupt the SQL under way.
 	stopWaiting, interrupt context.CancelFunc
 	expiry                 *time.Timer
@@ -83,8 +81,9 @@ func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), checkpointDue: wait.NewSignal(), closed: make(chan struct{}), drained: make(chan struct{}),
 		pausing: make(chan struct{}, 1), standBack: make(chan chan struct{}),
 	}
-	w.running.Go(w.run) // one for each stage, though either does whichever is due
-	w.running.Go(w.run)
+	for range adapter.MaxFlushes { // each flushes the batch that it has committed
+		w.running.Go(w.run)
+	}
 	w.running.Go(w.runCheckpoints)
 	return w
 }

@@ -69,7 +69,7 @@ const (
 const (
 	// turn is how long a process may use the lock again while others wait. Handing it over
 	// costs several short commits' time, as the next holder must wake and has a cold cache.
-	turn = 3 * time.Millisecond
+	turn = 5 * time.Millisecond
 	// atOnce is the longest pause between uses for which the lock is worth keeping.
 	atOnce = 100 * time.Microsecond
 )
