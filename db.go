@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/coord"
+	"github.com/hostd/hostd/internal/live"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/replica"
 	"github.com/hostd/hostd/internal/source"
@@ -22,6 +23,7 @@ type DB struct {
 	locks    *coord.Locks
 	channels *coord.Channels
 	sources  *source.Sources
+	board    *live.Board
 	syncs    *replica.Syncs
 	sql      func() *sql.DB
 }
@@ -40,7 +42,7 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 	}
 	db := &DB{
 		member: m, locks: coord.NewLocks(m), channels: coord.NewChannels(m),
-		sources: source.New(m), syncs: replica.New(m),
+		sources: source.New(m), syncs: replica.New(m), board: live.NewBoard(m),
 	}
 	db.sql = sqldriver.Pool(sqldriver.Host{Member: m, DB: db})
 	if err := db.syncs.Start(ctx, config.syncs); err != nil {

@@ -140,7 +140,7 @@ func (c *Collection[T]) live(ctx context.Context, q Query, yield func(Update[T])
 	demand := func(ctx context.Context, fail func(error)) (func(), error) {
 		return c.db.sources.KeepLoaded(ctx, c.name, compiled, fail)
 	}
-	return live.Follow(ctx, c.db.member, c.name, compiled, demand, func(stored live.Update) (bool, error) {
+	return c.db.board.Follow(ctx, c.name, compiled, demand, func(stored live.Update) (bool, error) {
 		update, err := c.decodeUpdate(stored)
 		return err == nil && yield(update), err
 	})

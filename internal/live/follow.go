@@ -30,12 +30,12 @@ type Demand func(ctx context.Context, fail func(error)) (release func(), err err
 // changes it, until yield wants no more or ctx ends. If ctx ends with
 // wait.ErrFinish, it first catches up with the commits so far. It calls demand
 // once the collection is on-demand.
-func Follow(ctx context.Context, m *member.Member, collection string, q query.Query, demand Demand, yield func(Update) (more bool, err error)) error {
+func (b *Board) Follow(ctx context.Context, collection string, q query.Query, demand Demand, yield func(Update) (more bool, err error)) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	reads, cancel := wait.UntilFinished(ctx)
 	defer cancel()
-	f := follower{memberStore: memberStore{reads, m, collection}, demand: demand, fail: fail, yield: yield}
+	f := follower{memberStore: memberStore{reads, b.member, collection}, board: b, demand: demand, fail: fail, yield: yield}
 	err := f.run(ctx, q)
 	if f.release != nil {
 		f.release()
@@ -49,6 +49,7 @@ func Follow(ctx context.Context, m *member.Member, collection string, q query.Qu
 // follower is the state of one Follow.
 type follower struct {
 	memberStore
+	board  *Board
 	demand Demand
 	fail   func(error)
 	yield  func(Update) (bool, error)
@@ -68,12 +69,38 @@ func (f *follower) run(ctx context.Context, q query.Query) (err error) {
 	if f.more, err = f.yield(Update{Version: f.result.Version(), Rows: f.result.Rows()}); err != nil || !f.more {
 		return err
 	}
-	err = f.advance(f.member.Log().Watch(ctx, f.rest()))
+	err = f.advance(f.commits(ctx))
 	if f.more && errors.Is(err, context.Canceled) && wait.Finishing(ctx) {
 		return f.advance(f.member.Log().Changes(f.ctx, f.rest()))
 	}
 	return err
 }
+
+// commits streams those that may bear on the result, until ctx or the log ends.
+func (f *follower) commits(ctx context.Context) iter.Seq2[protocol.Commit, error] {
+	return func(yield func(protocol.Commit, error) bool) {
+		reader, collection := f.member.Log().Follow(f.result.Version()), tail.NewCollection(f.collection)
+		defer reader.Close()
+		defer f.board.join(reader.Version)()
+		for more := true; more; {
+			if commit := f.board.await(ctx, f.result, reader); commit != nil {
+				more = yield(*commit, nil)
+				continue
+			}
+			entries, err := reader.Next(ctx)
+			if err != nil || len(entries) == 0 {
+				more = yield(protocol.Commit{Reset: true, Version: reader.Version}, err) && err == nil
+			}
+			for i := 0; more && i < len(entries); i++ {
+				if collection.MayBeIn(entries[i]) {
+					more = yield(entries[i].Commit())
+				}
+			}
+		}
+	}
+}
+
+func marksOnDemand(c protocol.Change) bool { return c.Name == adapter.OnDemandMeta }
 
 // rest selects the commits that the result does not have yet.
 func (f *follower) rest() tail.Filter {
@@ -81,7 +108,6 @@ func (f *follower) rest() tail.Filter {
 }
 
 func (f *follower) advance(commits iter.Seq2[protocol.Commit, error]) error {
-	marksOnDemand := func(c protocol.Change) bool { return c.Name == adapter.OnDemandMeta }
 	for commit, err := range commits {
 		if err == nil && (commit.Reset || slices.ContainsFunc(commit.Changes, marksOnDemand)) {
 			err = f.leaseIfDue()

@@ -2,11 +2,13 @@
 //
 // It holds the result and a reserve of the rows just past its limit, and
 // evaluates each change in Go. The query runs again only when the reserve is
-// used up, so an update's cost does not depend on the size of the collection.
+// used up, so an update costs what the commit changed, whatever the size of the
+// collection or of the result.
 package live
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -45,7 +47,7 @@ type Result struct {
 
 	version int64
 	// held is every matching row up to horizon, in order; without a horizon, all of them.
-	held    []*entry
+	held    *ranked
 	horizon *query.Position
 	byKey   map[string]*entry
 }
@@ -63,6 +65,7 @@ func New(store Store, collection string, q query.Query) (*Result, error) {
 		}
 		r.after = &after
 	}
+	r.held = newRanked(nil, r.compare)
 	return r, r.reload()
 }
 
@@ -71,41 +74,62 @@ func (r *Result) Version() int64 { return r.version }
 
 // Rows returns the result.
 func (r *Result) Rows() []protocol.Row {
-	rows := make([]protocol.Row, len(r.visible()))
-	for i, e := range r.visible() {
-		rows[i] = e.Row
+	rows := make([]protocol.Row, 0, max(min(r.held.size, r.end)-r.query.Offset, 0))
+	for _, e := range r.held.between(r.query.Offset, r.end) {
+		rows = append(rows, e.Row)
 	}
 	return rows
 }
 
-func (r *Result) visible() []*entry {
-	return r.held[min(r.query.Offset, len(r.held)):min(r.end, len(r.held))]
+func (r *Result) visible() (entries []*entry) {
+	for _, e := range r.held.between(r.query.Offset, r.end) {
+		entries = append(entries, e)
+	}
+	return entries
 }
 
-// Advance takes the next commit and returns how the result differs. If the
-// query had to run again the version moves past the commit's, and the commits
+// Concerns is false for a change to the collection that leaves the Result as it is.
+// row is the change's key and value.
+func (r *Result) Concerns(change protocol.Change, row query.Row) bool {
+	if change.Op == protocol.OpPut && r.byKey[change.Key] == nil {
+		_, held := r.admit(row)
+		return held
+	}
+	return change.Op == protocol.OpTruncate || r.byKey[change.Key] != nil
+}
+
+// Advance takes the next commit that may concern it, and returns how the result differs.
+// If the query had to run again the version moves past the commit's, and the commits
 // up to there are then ignored. After an error the Result is of no more use.
 func (r *Result) Advance(commit protocol.Commit) ([]Diff, error) {
 	if !commit.Reset && commit.Version <= r.version {
 		return nil, nil
 	}
-	before := r.visible()
-	var err error
+	var e edits
 	if !commit.Reset {
 		r.version = commit.Version
-		if !r.apply(commit) {
-			return nil, nil
+		e = r.collect(commit)
+	}
+	var gone, came []place
+	switch {
+	case commit.Reset || r.horizon != nil && r.held.size-len(e.removed)+len(e.added) < r.end:
+		before := r.visible()
+		if err := r.reload(); err != nil {
+			return nil, err
 		}
+		gone, came = mismatches(before, r.visible(), r.compare)
+	case e.truncated:
+		before := r.visible()
+		r.held = newRanked(nil, r.compare)
+		_, came = r.edit(e)
+		gone, _ = mismatches(before, nil, r.compare)
+	default:
+		gone, came = r.edit(e)
 	}
-	if commit.Reset || r.horizon != nil && len(r.held) < r.end {
-		err = r.reload()
-	} else {
-		err = r.readMeta()
-	}
-	if err != nil {
+	if err := r.readMeta(came); err != nil {
 		return nil, err
 	}
-	return diff(before, r.visible(), r.compare), nil
+	return diff(gone, came), nil
 }
 
 func (r *Result) compare(a, b *entry) int { return r.query.OrderBy.Compare(a.position, b.position) }
@@ -128,49 +152,102 @@ func (r *Result) reload() error {
 		}
 		held[i], byKey[row.Key] = e, e
 	}
-	r.version, r.held, r.byKey, r.horizon = version, held, byKey, nil
+	r.version, r.held, r.byKey, r.horizon = version, newRanked(held, r.compare), byKey, nil
 	if q.Limit != nil && len(held) == *q.Limit {
 		r.horizon = &held[len(held)-1].position
 	}
 	return nil
 }
 
-// apply brings held up to date, in a new slice, and reports whether it changed.
-func (r *Result) apply(commit protocol.Commit) bool {
-	var removed, added []*entry
-	kept, truncated := r.held, false
+// edits are what a commit does to the entries that are held.
+type edits struct {
+	truncated      bool
+	removed, added []*entry
+}
+
+// collect brings byKey up to date, and returns what held needs for that.
+func (r *Result) collect(commit protocol.Commit) (e edits) {
+	added := map[*entry]bool{}
 	for _, change := range commit.Changes {
 		if change.Collection != r.collection {
 			continue
 		}
 		if change.Op == protocol.OpTruncate {
-			clear(r.byKey)
-			kept, removed, truncated, r.horizon = nil, nil, true, nil
+			e, r.byKey, r.horizon = edits{truncated: true}, map[string]*entry{}, nil
 			continue
 		}
 		old := r.byKey[change.Key]
-		if old != nil {
-			removed = append(removed, old)
-			delete(r.byKey, change.Key)
+		if old != nil && !added[old] {
+			e.removed = append(e.removed, old)
 		}
-		if e := r.changed(old, change); e != nil {
-			added = append(added, e)
-			r.byKey[change.Key] = e
+		delete(r.byKey, change.Key)
+		if next := r.changed(old, change); next != nil {
+			e.added, added[next] = append(e.added, next), true
+			r.byKey[change.Key] = next
 		}
 	}
-	if len(removed) == 0 && len(added) == 0 && !truncated {
-		return false
+	e.added = slices.DeleteFunc(e.added, func(a *entry) bool { return r.byKey[a.Key] != a })
+	return e
+}
+
+// edit changes held, and returns the entries that have left the result and come into it.
+// Beside those that are edited, only a few at its two ends can have been pushed out or in.
+func (r *Result) edit(e edits) (gone, came []place) {
+	const none = -1
+	ranks := make(map[*entry]int, len(e.removed)+len(e.added)) // before the edits
+	for _, removed := range e.removed {
+		ranks[removed] = r.held.rank(removed)
 	}
-	added = slices.DeleteFunc(added, func(e *entry) bool { return r.byKey[e.Key] != e })
-	r.held = r.merge(kept, removed, added)
-	if r.end < math.MaxInt && len(r.held) > r.end+reserve {
-		for _, e := range r.held[r.end+reserve:] {
-			delete(r.byKey, e.Key)
+	for _, edge := range []int{r.query.Offset, r.end} {
+		if 0 < edge && edge < math.MaxInt {
+			for rank, near := range r.held.between(edge-len(e.added), edge+min(len(e.removed), math.MaxInt-edge)) {
+				ranks[near] = rank
+			}
 		}
-		r.held = slices.Clone(r.held[:r.end+reserve])
-		r.horizon = &r.held[len(r.held)-1].position
 	}
-	return true
+	for _, removed := range e.removed {
+		r.held.remove(removed)
+	}
+	for _, added := range e.added {
+		r.held.insert(added)
+		ranks[added] = none
+	}
+	shown := func(rank int) bool { return r.query.Offset <= rank && rank < r.end }
+	for candidate, before := range ranks {
+		after := none
+		if r.byKey[candidate.Key] == candidate {
+			after = r.held.rank(candidate)
+		}
+		if shown(before) && !shown(after) {
+			gone = append(gone, place{candidate, before - r.query.Offset})
+		} else if shown(after) && !shown(before) {
+			came = append(came, place{candidate, after - r.query.Offset})
+		}
+	}
+	byIndex := func(a, b place) int { return cmp.Compare(a.index, b.index) }
+	slices.SortFunc(gone, byIndex)
+	slices.SortFunc(came, byIndex)
+	r.trim()
+	return gone, came
+}
+
+// trim lets go of what is past the reserve.
+func (r *Result) trim() {
+	for r.end < math.MaxInt && r.held.size > r.end+reserve {
+		delete(r.byKey, r.held.last().Key)
+		r.held.remove(r.held.last())
+		r.horizon = &r.held.last().position
+	}
+}
+
+// admit returns a row's position, if it is to be held.
+func (r *Result) admit(row query.Row) (p query.Position, held bool) {
+	if !row.Matches(r.query.Where) {
+		return p, false
+	}
+	order := r.query.OrderBy
+	p = row.Position(order)
+	return p, (r.after == nil || order.Compare(p, *r.after) > 0) && (r.horizon == nil || order.Compare(p, *r.horizon) <= 0)
 }
 
 // changed returns the row after change, or nil if it is not to be held.
@@ -181,16 +258,16 @@ func (r *Result) changed(old *entry, change protocol.Change) *entry {
 	}
 	switch {
 	case change.Op == protocol.OpMeta && old != nil:
-		e.Meta, e.metaUnread = change.Value, false
+		e.Meta, e.metaUnread = bytes.Clone(change.Value), false
 		if string(e.Meta) == "null" {
 			e.Meta = nil
 		}
-	case change.Op == protocol.OpPut && r.query.Where.Match(change.Key, change.Value):
-		order := r.query.OrderBy
-		e.Key, e.Value, e.position = change.Key, change.Value, order.Position(change.Key, change.Value)
-		if r.after != nil && order.Compare(e.position, *r.after) <= 0 || r.horizon != nil && order.Compare(e.position, *r.horizon) > 0 {
+	case change.Op == protocol.OpPut:
+		position, held := r.admit(query.NewRow(change.Key, change.Value))
+		if !held {
 			return nil
 		}
+		e.Key, e.Value, e.position = change.Key, bytes.Clone(change.Value), position // other queries have the same commit
 	default:
 		return nil
 	}
@@ -198,33 +275,15 @@ func (r *Result) changed(old *entry, change protocol.Change) *entry {
 	return &e
 }
 
-// merge returns kept without removed and with added, in order. It compares only
-// to find the places of those; the rows between are copied.
-func (r *Result) merge(kept, removed, added []*entry) []*entry {
-	edits := slices.Concat(removed, added)
-	slices.SortStableFunc(edits, r.compare)
-	merged := make([]*entry, 0, len(kept)+len(added))
-	for _, e := range edits {
-		i, _ := slices.BinarySearchFunc(kept, e, r.compare)
-		merged, kept = append(merged, kept[:i]...), kept[i:]
-		if len(kept) > 0 && kept[0] == e {
-			kept = kept[1:]
-		} else if r.byKey[e.Key] == e {
-			merged = append(merged, e)
-		}
-	}
-	return append(merged, kept...)
-}
-
 // readMeta completes the rows that are about to be shown. If the store is ahead
 // of the result, so may their metadata be, until the commits between arrive.
-func (r *Result) readMeta() (err error) {
-	for _, e := range r.visible() {
-		if e.metaUnread {
-			if e.Meta, err = r.store.Meta(e.Key); err != nil {
+func (r *Result) readMeta(came []place) (err error) {
+	for _, p := range came {
+		if p.metaUnread {
+			if p.Meta, err = r.store.Meta(p.Key); err != nil {
 				return err
 			}
-			e.metaUnread = false
+			p.metaUnread = false
 		}
 	}
 	return nil

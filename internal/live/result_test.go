@@ -157,3 +157,39 @@ func TestResultCatchesUpWhenItLagsOrLosesItsReserve(t *testing.T) {
 		}
 	}
 }
+
+// The diffs of a few edits must be those that a comparison of the whole results gives.
+func TestSmallCommitsToALongResultGiveTheDiffsOfAWholeComparison(t *testing.T) {
+	const keys = 6 * chunkSize
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, window := range []struct {
+		limit  *int
+		offset int
+	}{{nil, 0}, {nil, chunkSize}, {new(2 * chunkSize), 3}, {new(1), 1}} {
+		m := &memory{rows: map[string]protocol.Row{}}
+		for key := range keys {
+			m.commit(put(fmt.Sprint(key), key))
+		}
+		r := start(t, m, "n % 9 != 0", window.limit, window.offset)
+		for step := range 400 {
+			var changes []protocol.Change
+			for range 1 << random.IntN(6) {
+				// First all gather at the front, which splits chunks. Then they go, which joins them.
+				change := put(fmt.Sprint(random.IntN(keys)), random.IntN(chunkSize))
+				if step > 200 && random.IntN(8) > 0 {
+					change.Op = protocol.OpDelete
+				}
+				changes = append(changes, change)
+			}
+			before, commit := r.visible(), m.commit(changes...)
+			concerns := slices.ContainsFunc(commit.Changes, func(c protocol.Change) bool { return r.Concerns(c, query.NewSharedRow(c.Key, c.Value)) })
+			got, err := r.Advance(commit)
+			if want := diff(mismatches(before, r.visible(), r.compare)); err != nil || !reflect.DeepEqual(got, want) || len(got) > 0 && !concerns {
+				t.Fatalf("step %d concerns it: %t, and gave %v, %v; want %v", step, concerns, got, err, want)
+			}
+		}
+		if want, _, _ := m.Query(r.query); !reflect.DeepEqual(r.Rows(), want) {
+			t.Errorf("with the offset %d, the result differs from the query's", window.offset)
+		}
+	}
+}

@@ -32,12 +32,13 @@ type Expr struct{ root *node }
 // node is a field (opRef), a constant (opVal) or an operator with arguments.
 // Only the constructors below make nodes, so every tree is valid.
 type node struct {
-	op   string
-	args []*node
-	path []string       // opRef
-	raw  jsontext.Value // opVal, compact
-	val  value          // opVal
-	list []value        // opIn: args[1] in order, without repeats and nulls
+	op      string
+	args    []*node
+	path    []string       // opRef
+	spelled string         // opRef: path, as one text
+	raw     jsontext.Value // opVal, compact
+	val     value          // opVal
+	list    []value        // opIn: args[1] in order, without repeats and nulls
 	// listHasNull turns the "no" of opIn into "unknown".
 	listHasNull bool
 	depth, size int
@@ -85,7 +86,7 @@ func newRef(path []string) (*node, error) {
 	if bytes > maxPathBytes {
 		return nil, fmt.Errorf("a field's path may hold at most %d bytes", maxPathBytes)
 	}
-	return &node{op: opRef, path: path, size: len(path) << positions}, nil
+	return &node{op: opRef, path: path, spelled: fmt.Sprintf("%q", path), size: len(path) << positions}, nil
 }
 
 // newVal makes a constant from valid JSON.

@@ -156,9 +156,7 @@ type Position struct {
 }
 
 // Position returns the place of the row with this key and JSON document.
-func (o Order) Position(key string, doc []byte) Position {
-	return Position{mapped(o, func(t Term) value { return t.Expr.root.eval(key, doc) }), key}
-}
+func (o Order) Position(key string, doc []byte) Position { return NewRow(key, doc).Position(o) }
 
 // Compare returns a negative number if a comes before b, a positive one if it
 // comes after, and 0 for the same place. Both must come from o.

@@ -56,9 +56,24 @@ func (l *Log) Changes(ctx context.Context, filter Filter) iter.Seq2[protocol.Com
 type watch struct {
 	after, head int64
 	reset       bool
-	collection  string
-	// mention is text that every entry with a change to the collection has.
+	collection  Collection
+}
+
+// Collection picks the changes to one collection. The zero value picks all.
+type Collection struct {
+	name string
+	// mention is text that every entry with a change to it has.
 	mention string
+}
+
+// NewCollection returns that of a valid name.
+func NewCollection(name string) Collection {
+	return Collection{name, string(jsondoc.AppendString([]byte(`"collection":`), name))}
+}
+
+// MayBeIn is false if an entry is sure to have no change to the collection.
+func (c Collection) MayBeIn(entry protocol.Entry) bool {
+	return strings.Contains(entry.Changes, c.mention)
 }
 
 func (l *Log) newWatch(ctx context.Context, filter Filter) (w watch, err error) {
@@ -66,8 +81,7 @@ func (l *Log) newWatch(ctx context.Context, filter Filter) (w watch, err error) 
 		if err := protocol.CheckCollection(*filter.Collection); err != nil {
 			return w, err
 		}
-		w.collection = *filter.Collection
-		w.mention = string(jsondoc.AppendString([]byte(`"collection":`), w.collection))
+		w.collection = NewCollection(*filter.Collection)
 	}
 	err = l.file.Read(ctx, func(c *adapter.Conn) (err error) { w.head, err = c.Version(); return err })
 	w.after = w.head
@@ -95,12 +109,12 @@ func (w watch) deliver(entries []protocol.Entry, version int64, err error, yield
 		return yield(protocol.Commit{Reset: true, Version: version}, nil)
 	}
 	for _, entry := range entries {
-		if !strings.Contains(entry.Changes, w.mention) {
+		if !w.collection.MayBeIn(entry) {
 			continue
 		}
 		commit, err := entry.Commit()
-		if err == nil && w.collection != "" {
-			commit.Changes = slices.DeleteFunc(commit.Changes, func(c protocol.Change) bool { return c.Collection != w.collection })
+		if err == nil && w.collection.name != "" {
+			commit.Changes = slices.DeleteFunc(commit.Changes, func(c protocol.Change) bool { return c.Collection != w.collection.name })
 			if len(commit.Changes) == 0 {
 				continue
 			}

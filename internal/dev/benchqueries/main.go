@@ -81,6 +81,9 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 		}
 		measures = append(measures, m)
 	}
+	if err := reportLive(ctx, databases[0]); err != nil {
+		return nil, err
+	}
 	latencies, err := measureLatencies(ctx, databases)
 	return append(measures, latencies...), err
 }
