@@ -202,5 +202,5 @@ func (c *Collection[T]) Schema(ctx context.Context) (int64, error) {
 // IfSchema makes a commit ErrSchema unless each collection that it writes is at
 // this schema version, whatever the member has declared.
 func IfSchema(version int64) CommitOption {
-	return func(c *commitConfig) { c.options.IfSchema = &version }
+	return func(c *commitConfig) { c.IfSchema = &version }
 }

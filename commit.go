@@ -18,7 +18,7 @@ type Receipt = model.Receipt
 // CommitOption changes one commit.
 type CommitOption func(*commitConfig)
 
-type commitConfig struct{ options member.CommitOptions }
+type commitConfig struct{ member.CommitOptions }
 
 func commitOptions(options []CommitOption) member.CommitOptions {
 	if len(options) == 0 {
@@ -28,18 +28,18 @@ func commitOptions(options []CommitOption) member.CommitOptions {
 	for _, option := range options {
 		option(&config)
 	}
-	return config.options
+	return config.CommitOptions
 }
 
 // WithID gives a commit an id of the caller's choice, of up to 256 bytes. The
 // same ops under the same id, from any process, return the first outcome, even
 // a rejection, and are not applied again. Other ops under it are a conflict.
-func WithID(id string) CommitOption { return func(c *commitConfig) { c.options.ID = id } }
+func WithID(id string) CommitOption { return func(c *commitConfig) { c.ID = id } }
 
 // IfVersion makes a commit of one op fail with ErrVersion unless its row has
 // this version. 0 means that the row must not exist.
 func IfVersion(version int64) CommitOption {
-	return func(c *commitConfig) { c.options.IfVersion = &version }
+	return func(c *commitConfig) { c.IfVersion = &version }
 }
 
 // Validate returns the error that a commit would get for its ops and options
@@ -62,11 +62,7 @@ func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Re
 // its calls, also across a failover. ctx governs the commit until its outcome.
 // Send blocks only while 4,096 commits or 16 MiB are in flight.
 func (db *DB) Send(ctx context.Context, ops []Op, options ...CommitOption) *Pending {
-	request, err := db.member.Request(ctx, ops, commitOptions(options))
-	if err != nil {
-		return &Pending{leader.Refused(err)}
-	}
-	return &Pending{db.member.Send(ctx, request)}
+	return &Pending{db.member.Send(ctx, ops, commitOptions(options))}
 }
 
 // Pending is a commit that was sent.

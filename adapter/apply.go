@@ -106,9 +106,15 @@ func isSingleWrite(ops []protocol.Op) bool {
 func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
 	size := 0
-	for i := range ops {
+	for i := 0; i < len(ops); i++ {
 		if err := tx.checkTime(); err != nil {
 			return "", err
+		}
+		if done, err := tx.putRun(ops[i:]); err != nil {
+			return "", err
+		} else if done {
+			i += runLength - 1
+			continue
 		}
 		spec := opSpecs[ops[i].Kind]
 		result, err := tx.applyOp(ctx, spec, &ops[i])

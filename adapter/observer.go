@@ -23,6 +23,8 @@ type Observer interface {
 	// An error of the kind Conflict, Invalid or NotFound rejects the request; any
 	// other fails the transaction.
 	Op(op *protocol.Op) error
+	// IgnoresPuts allows that puts to a collection come with no call of Op or Row, which is faster.
+	IgnoresPuts(collection string) bool
 	// WantsRows is asked before each change to a collection's documents, and says
 	// whether to call Row for it. That costs a read of the row.
 	WantsRows(collection string) bool

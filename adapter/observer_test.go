@@ -25,10 +25,11 @@ func (s *spy) hear(call string) error {
 	return nil
 }
 
-func (s *spy) Op(op *protocol.Op) error         { return s.hear("op " + string(op.Kind)) }
-func (s *spy) WantsRows(collection string) bool { return collection == "c" }
-func (s *spy) Log(commit protocol.Entry) error  { return s.hear(fmt.Sprint("log ", commit.Version)) }
-func (s *spy) Drop()                            { _ = s.hear("drop") }
+func (s *spy) Op(op *protocol.Op) error           { return s.hear("op " + string(op.Kind)) }
+func (s *spy) WantsRows(collection string) bool   { return collection == "c" }
+func (s *spy) Log(commit protocol.Entry) error    { return s.hear(fmt.Sprint("log ", commit.Version)) }
+func (s *spy) IgnoresPuts(collection string) bool { return collection != "c" }
+func (s *spy) Drop()                              { _ = s.hear("drop") }
 
 func (s *spy) Row(_ string, before, after protocol.Row) error {
 	return s.hear(fmt.Sprintf("row %s %s@%d to %s@%d", after.Key, before.Value, before.Version, after.Value, after.Version))

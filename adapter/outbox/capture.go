@@ -86,6 +86,9 @@ func (c *capture) Op(op *protocol.Op) error {
 // WantsRows implements adapter.Observer. A rebase changes rows with no op, and so is not captured.
 func (c *capture) WantsRows(string) bool { return c.deleting }
 
+// IgnoresPuts implements adapter.Observer.
+func (c *capture) IgnoresPuts(string) bool { return !c.tx.HasScopes() }
+
 // Row implements adapter.Observer.
 func (c *capture) Row(collection string, before, _ protocol.Row) error {
 	return c.add(protocol.Write{Kind: protocol.OpDelete, Collection: collection, Key: before.Key}, before.Value)

@@ -69,6 +69,7 @@ writers keep going.`,
 }
 
 func (a *app) importOptions(cmd *cobra.Command, progress *term.Progress, open ...hostd.Option) importer.Options {
+	collectSeldom()
 	return importer.Options{
 		Open:     func() (*hostd.DB, error) { return a.open(cmd, open...) },
 		Timeout:  a.timeout,

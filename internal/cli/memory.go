@@ -15,3 +15,11 @@ func init() {
 		debug.SetMemoryLimit(limit * 2 / 5)
 	}
 }
+
+// collectSeldom is for a command that makes much garbage and keeps little. Its heap
+// is so small that the collector would run all the time.
+func collectSeldom() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/jsondoc"
 )
 
 func (a *app) queryCommand() *cobra.Command {
@@ -137,7 +138,13 @@ func (a *app) showPlan(ctx context.Context, c *rawCollection, q hostd.Query) err
 }
 
 func (a *app) showLive(ctx context.Context, c *rawCollection, q hostd.Query) error {
-	show := func(update hostd.Update[rawValue]) error { return cmp.Or(a.out.JSON(update), a.out.Flush()) }
+	show := func(update hostd.Update[rawValue]) error {
+		if len(update.Rows) == 0 || a.out.ForTerminal() {
+			return cmp.Or(a.out.JSON(update), a.out.Flush())
+		}
+		first := jsondoc.Long[hostd.Row[rawValue]]{Head: hostd.Update[rawValue]{Version: update.Version}, Name: "rows", Items: update.Rows}
+		return cmp.Or(first.Stream(a.out), a.out.WriteByte('\n'), a.out.Flush())
+	}
 	if a.out.Tables() {
 		table := term.NewLiveTable(a.out, c.Name(), q)
 		resized, stop := proc.NotifyRedraw()

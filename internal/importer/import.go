@@ -67,7 +67,7 @@ func Checked(ctx context.Context, collection string, r *Reader, options Options)
 	if errors.Is(err, io.EOF) {
 		err = load.flush(ctx)
 	}
-	return load.result, load.explain(err)
+	return load.end(err)
 }
 
 // Stream commits whatever has arrived, so a fast producer gets full chunks and a
@@ -79,7 +79,7 @@ func Stream(ctx context.Context, collection string, r *Reader, options Options) 
 	}
 	load := &loader{options: options, db: db}
 	err = load.stream(ctx, collection, r)
-	return load.result, load.explain(err)
+	return load.end(err)
 }
 
 func (l *loader) stream(ctx context.Context, collection string, r *Reader) error {

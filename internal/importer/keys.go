@@ -55,7 +55,8 @@ func (k *Keys) of(record jsontext.Value) (string, error) {
 		return whole, nil
 	case !k.required && (raw == nil || kind == 'n'):
 		k.Generated++
-		return fmt.Sprintf("%s-%09d", k.prefix, k.Generated), nil
+		number := strconv.Itoa(k.Generated)
+		return k.prefix + "-000000000"[:max(10-len(number), 1)] + number, nil
 	case raw == nil:
 		return "", fmt.Errorf("the record has no field %q to take its key from", k.Field)
 	default:
@@ -65,6 +66,9 @@ func (k *Keys) of(record jsontext.Value) (string, error) {
 
 // member returns a member of valid JSON, or nil if that is no object or has none.
 func (k *Keys) member(object jsontext.Value, name string) jsontext.Value {
+	if !bytes.Contains(object, []byte(name)) && !bytes.Contains(object, []byte(`\`)) {
+		return nil
+	}
 	k.dec.Reset(bytes.NewBuffer(object), jsontext.AllowDuplicateNames(true))
 	if open, err := k.dec.ReadToken(); err != nil || open.Kind() != '{' {
 		return nil

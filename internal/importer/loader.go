@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"encoding/json"
 
 	"github.com/hostd/hostd"
+	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
 )
 
@@ -31,8 +33,19 @@ type loader struct {
 	bytes     int
 	chunkLine int // of the chunk's last record, or 0
 
+	// sent is the chunk whose commit is under way, while the next is read and checked.
+	sent *sentChunk
+
 	result   Result
 	lastLine int // of the last committed record, or 0
+}
+
+type sentChunk struct {
+	pending *hostd.Pending
+	release context.CancelFunc
+	keys    map[string]bool
+	counts  Result
+	line    int
 }
 
 // add adds the ops of one record, which stay in one commit.
@@ -43,47 +56,109 @@ func (l *loader) add(ctx context.Context, line int, ops ...hostd.Op) error {
 	if len(l.chunk) < ChunkRows && l.bytes < chunkBytes {
 		return nil
 	}
-	return l.flush(ctx)
+	return l.send(ctx)
 }
 
 func (l *loader) put(ctx context.Context, collection string, record Record) error {
 	return l.add(ctx, record.Line, hostd.Put(collection, record.Key, json.RawMessage(record.Value)))
 }
 
-// flush commits the chunk so far.
+// flush commits all that was added.
 func (l *loader) flush(ctx context.Context) error {
+	if err := l.send(ctx); err != nil {
+		return err
+	}
+	return l.await()
+}
+
+// send sends the chunk so far, as soon as the one before has been committed.
+func (l *loader) send(ctx context.Context) error {
 	if len(l.chunk) == 0 {
 		return nil
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	// An interrupt lets the chunk finish, so that the count of committed rows is certain.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cmp.Or(l.options.Timeout, wait.DefaultTimeout))
-	defer cancel()
-	var keys []string
-	distinct := map[string]bool{}
-	for _, op := range l.chunk {
-		if op.Kind == hostd.OpPut {
-			keys, distinct[op.Key] = append(keys, op.Key), true
-		}
-	}
-	var existing int64
-	var err error
-	if !l.keysAreNew {
-		existing, err = hostd.NewCollection[struct{}](l.db, l.chunk[0].Collection).Count(ctx, "$key in ?", keys)
-	}
-	if err == nil {
-		_, err = l.db.Commit(ctx, l.chunk, l.options.Commit...)
-	}
+	next, err := l.count(ctx)
 	if err != nil {
 		return err
 	}
-	l.result.Rows, l.lastLine = l.result.Rows+int64(len(keys)), l.chunkLine
-	l.result.Replaced += existing + int64(len(keys)-len(distinct))
-	l.chunk, l.bytes = l.chunk[:0], 0
+	gate := protocol.WithGate[hostd.CommitOption](func() (sending context.Context, _ error) {
+		if err = cmp.Or(l.await(), ctx.Err()); err != nil {
+			return nil, err
+		}
+		sending, next.release = l.bounded(ctx)
+		return sending, nil
+	})
+	next.pending = l.db.Send(ctx, l.chunk, append(slices.Clip(l.options.Commit), gate)...)
+	if next.release == nil { // it was refused, by the gate or before
+		_, refusal := next.pending.Wait()
+		return cmp.Or(err, refusal)
+	}
+	l.sent, l.chunk, l.bytes = next, l.chunk[:0], 0
+	return nil
+}
+
+// bounded lets a chunk finish despite an interrupt, so that the count of committed rows is certain.
+func (l *loader) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cmp.Or(l.options.Timeout, wait.DefaultTimeout))
+}
+
+// count finds how many rows the chunk has, and how many it will replace.
+func (l *loader) count(ctx context.Context) (*sentChunk, error) {
+	next := &sentChunk{line: l.chunkLine}
+	var unknown []string
+	if !l.keysAreNew {
+		next.keys = make(map[string]bool, len(l.chunk))
+	}
+	for _, op := range l.chunk {
+		if op.Kind != hostd.OpPut {
+			continue
+		}
+		if next.counts.Rows++; l.keysAreNew {
+			continue
+		}
+		if next.keys[op.Key] || l.sent != nil && l.sent.keys[op.Key] {
+			next.counts.Replaced++
+		} else {
+			unknown = append(unknown, op.Key)
+		}
+		next.keys[op.Key] = true
+	}
+	if len(unknown) == 0 {
+		return next, nil
+	}
+	ctx, cancel := l.bounded(ctx)
+	defer cancel()
+	// Keys often come in order, and then one look shows that all are new.
+	rows := hostd.NewCollection[struct{}](l.db, l.chunk[0].Collection)
+	between, err := rows.Page(ctx, hostd.Query{Where: "$key >= ? and $key <= ?", Args: []any{slices.Min(unknown), slices.Max(unknown)}, Limit: new(1)})
+	if err == nil && len(between.Rows) > 0 {
+		var existing int64
+		existing, err = rows.Count(ctx, "$key in ?", unknown)
+		next.counts.Replaced += existing
+	}
+	return next, err
+}
+
+// await waits for the chunk that was sent, if any, and counts it.
+func (l *loader) await() error {
+	sent := l.sent
+	if sent == nil {
+		return nil
+	}
+	l.sent = nil
+	defer sent.release()
+	if _, err := sent.pending.Wait(); err != nil {
+		return err
+	}
+	l.result.Rows, l.lastLine = l.result.Rows+sent.counts.Rows, sent.line
+	l.result.Replaced += sent.counts.Replaced
 	l.options.report(Imported, l.result.Rows, l.total)
 	return nil
+}
+
+// end gives the outcome of an import that has stopped for err, or with nil come to its end.
+func (l *loader) end(err error) (Result, error) {
+	err = cmp.Or(l.await(), err)
+	return l.result, l.explain(err)
 }
 
 // explain adds to an error how far the import got.

@@ -3,7 +3,7 @@ package importer
 import (
 	"bufio"
 	"context"
-	"encoding/gob"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,8 +15,7 @@ import (
 type spool struct {
 	file *os.File
 	buf  *bufio.Writer
-	enc  *gob.Encoder
-	dec  *gob.Decoder
+	in   *bufio.Reader
 }
 
 // spoolUntilDone is newSpool that returns when ctx ends, although a read from a pipe goes on.
@@ -43,7 +42,6 @@ func newSpool(r *Reader, progress func(records int)) (*spool, error) {
 		return nil, spoolError(err)
 	}
 	s := &spool{file: file, buf: bufio.NewWriterSize(file, 64<<10)}
-	s.enc = gob.NewEncoder(s.buf)
 	// Without a name the file goes with the process, however that ends.
 	if err = spoolError(os.Remove(file.Name())); err == nil {
 		err = s.fill(r, progress)
@@ -62,12 +60,12 @@ func (s *spool) fill(r *Reader, progress func(records int)) error {
 		} else if err != nil {
 			return err
 		}
-		if err := s.enc.Encode(record); err != nil {
+		if err := s.add(record); err != nil {
 			return spoolError(err)
 		}
 		progress(n)
 	}
-	s.dec = gob.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(s.file, 0, 1<<62), 64<<10))
+	s.in = bufio.NewReaderSize(io.NewSectionReader(s.file, 0, 1<<62), 64<<10)
 	return spoolError(s.buf.Flush())
 }
 
@@ -78,11 +76,29 @@ func spoolError(err error) error {
 	return fmt.Errorf("cannot keep the input while it is checked: %w; set TMPDIR to a directory with room, or use --stream", err)
 }
 
+// A record is stored as its line and the sizes of its key and value, and then those two.
+const headSize = 16
+
+func (s *spool) add(record Record) error {
+	head := binary.BigEndian.AppendUint64(s.buf.AvailableBuffer(), uint64(record.Line))
+	head = binary.BigEndian.AppendUint32(head, uint32(len(record.Key)))
+	head = binary.BigEndian.AppendUint32(head, uint32(len(record.Value)))
+	_, _ = s.buf.Write(append(head, record.Key...)) // the next has the error too
+	_, err := s.buf.Write(record.Value)
+	return err
+}
+
 // next returns the next record, or io.EOF after the last.
 func (s *spool) next() (Record, error) {
-	var record Record
-	err := s.dec.Decode(&record)
-	return record, err
+	head, err := s.in.Peek(headSize)
+	if err != nil {
+		return Record{}, err
+	}
+	line, keySize := binary.BigEndian.Uint64(head), binary.BigEndian.Uint32(head[8:])
+	data := make([]byte, keySize+binary.BigEndian.Uint32(head[12:]))
+	_, _ = s.in.Discard(headSize) // it was just seen
+	_, err = io.ReadFull(s.in, data)
+	return Record{Key: string(data[:keySize]), Value: data[keySize:], Line: int(line)}, err
 }
 
 func (s *spool) close() error { return s.file.Close() }

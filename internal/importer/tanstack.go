@@ -34,7 +34,8 @@ func TanStack(ctx context.Context, path string, typedKeys bool, options Options)
 	defer file.Close()
 	load := &loader{options: options}
 	summaries, err := tanstackImport{file, typedKeys}.run(ctx, load)
-	return summaries, load.result, load.explain(explainTanStack(err))
+	result, err := load.end(explainTanStack(err))
+	return summaries, result, err
 }
 
 // explainTanStack makes a fault of the file an error of bad input.

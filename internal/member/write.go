@@ -13,6 +13,7 @@ import (
 type CommitOptions struct {
 	ID                  string
 	IfVersion, IfSchema *int64
+	protocol.Gated
 }
 
 // guard returns ops with the option IfVersion in its place.
@@ -73,8 +74,15 @@ func (m *Member) Commit(ctx context.Context, request *protocol.Request) (protoco
 	return m.router.Commit(ctx, request)
 }
 
-// Send is Commit without the wait.
-func (m *Member) Send(ctx context.Context, request *protocol.Request) *leader.Call {
+// Send makes a request, and has it committed without a wait for the outcome.
+func (m *Member) Send(ctx context.Context, ops []protocol.Op, options CommitOptions) *leader.Call {
+	request, err := m.Request(ctx, ops, options)
+	if err == nil && options.Gate != nil {
+		ctx, err = options.Gate()
+	}
+	if err != nil {
+		return leader.Refused(err)
+	}
 	return m.router.Send(ctx, request)
 }
 

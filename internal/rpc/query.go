@@ -85,7 +85,11 @@ func handleLive(c *call, params queryParams) {
 		c.reply(nil, err)
 		return
 	}
-	c.subscribe(func(id subscribed) any { return update{id, first} }, func(ctx context.Context, id subscribed) error {
+	result := func(id subscribed) any {
+		head := update{id, hostd.Update[json.RawMessage]{Version: first.Version}}
+		return jsondoc.Long[hostd.Row[json.RawMessage]]{Head: head, Name: "rows", Items: first.Rows}
+	}
+	c.subscribe(result, func(ctx context.Context, id subscribed) error {
 		defer stop()
 		context.AfterFunc(ctx, func() {
 			if errors.Is(context.Cause(ctx), errEndOfInput) { // the client still hears of its last commits

@@ -43,6 +43,9 @@ func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 // Tables reports whether the reader is a person.
 func (o *Output) Tables() bool { return o.terminal && !o.ForceJSON }
 
+// ForTerminal reports whether JSON must be written by the methods below, which make it safe to show.
+func (o *Output) ForTerminal() bool { return o.terminal }
+
 // JSON prints one value on one line.
 func (o *Output) JSON(value any) error { return o.encoder.Encode(value) }
 

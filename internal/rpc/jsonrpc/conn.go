@@ -71,18 +71,30 @@ func (c *Conn) Notify(method string, params any) {
 }
 
 func (c *Conn) send(message any) {
+	if s, ok := message.(Streamer); ok {
+		c.write(s.Stream)
+		return
+	}
 	var line bytes.Buffer
 	enc := json.NewEncoder(&line)
 	enc.SetEscapeHTML(false)
 	err := enc.Encode(message)
+	c.write(func(out io.Writer) error {
+		if err == nil {
+			_, err = line.WriteTo(out)
+		}
+		return err
+	})
+}
+
+func (c *Conn) write(line func(io.Writer) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == nil && c.broken == nil {
-		_, err = c.out.Write(line.Bytes())
+	if c.broken != nil {
+		return
 	}
-	if err != nil && c.broken == nil {
-		c.broken = err
-		c.onBroken(err)
+	if c.broken = line(c.out); c.broken != nil {
+		c.onBroken(c.broken)
 	}
 }
 

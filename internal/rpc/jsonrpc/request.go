@@ -3,6 +3,8 @@ package jsonrpc
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"unicode/utf8"
 )
@@ -54,8 +56,15 @@ type responseHead struct {
 	ID      json.RawMessage `json:"id"`
 }
 
+// Streamer is a result that writes its own JSON, on one line.
+type Streamer interface{ Stream(io.Writer) error }
+
 // Reply answers with a result. It blocks while the client does not read.
 func (r *Request) Reply(result any) {
+	if s, ok := result.(Streamer); ok {
+		r.answer(streamedResponse{r.id, s})
+		return
+	}
 	r.answer(struct {
 		responseHead
 		Result any `json:"result"`
@@ -76,4 +85,20 @@ func (r *Request) answer(response any) {
 	if r.id != nil {
 		r.conn.send(response)
 	}
+}
+
+type streamedResponse struct {
+	id     json.RawMessage
+	result Streamer
+}
+
+func (r streamedResponse) Stream(w io.Writer) error {
+	if _, err := fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":`, r.id); err != nil {
+		return err
+	}
+	if err := r.result.Stream(w); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, "}\n")
+	return err
 }
