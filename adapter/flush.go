@@ -28,8 +28,8 @@ const MaxFlushes = 4
 type flusher struct {
 	// version is the last that this member knows to be durable.
 	version atomic.Int64
-	// took is a running mean of the time of a flush.
-	took atomic.Int64
+	// alone and beside are the times of flushes that began while none, and while another, was under way.
+	alone, beside runningMean
 	// slots has the WAL, open, for each flush that may start, or nil. Each has a descriptor
 	// of its own, as the system reports an error once to each. SQLite takes no lock on
 	// that file, so closing it drops none.
@@ -102,12 +102,14 @@ func (f *File) flushWAL(wal *os.File) (_ *os.File, err error) {
 			return nil, err
 		}
 	}
-	began := time.Now()
+	began, took := time.Now(), &fl.alone
+	if len(fl.slots) < MaxFlushes-1 {
+		took = &fl.beside
+	}
 	if err = system.FlushData(wal); err != nil {
 		fl.failures.Add(1)
 	}
-	mean := fl.took.Load()
-	fl.took.Store(mean + (int64(time.Since(began))-mean)/8)
+	took.add(time.Since(began))
 	if !f.opened.WAL.Exists() { // nothing then keeps this one at the path
 		return nil, errors.Join(err, wal.Close())
 	}
@@ -159,8 +161,20 @@ func (fl *flusher) reached(version int64) {
 	}
 }
 
-// FlushTime is about how long a flush has taken of late.
-func (f *File) FlushTime() time.Duration { return time.Duration(f.flusher.took.Load()) }
+// FlushTimes is about how long a flush has taken of late: by itself, and beside another. Each is 0 until it was seen.
+func (f *File) FlushTimes() (alone, beside time.Duration) {
+	return f.flusher.alone.get(), f.flusher.beside.get()
+}
+
+// runningMean may lose one of two times that are added at once.
+type runningMean struct{ nanoseconds atomic.Int64 }
+
+func (m *runningMean) get() time.Duration { return time.Duration(m.nanoseconds.Load()) }
+
+func (m *runningMean) add(d time.Duration) {
+	mean := cmp.Or(m.get(), d)
+	m.nanoseconds.Store(int64(mean + (d-mean)/8))
+}
 
 // AwaitDurable returns once a version that was read is as durable as the database's
 // setting asks. It comes before a commit is handed to a watcher or a source.

@@ -6,22 +6,17 @@ import (
 	"net"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/hostd/hostd/internal/system"
 	"golang.org/x/sys/unix"
 )
 
-// quietSocket is a socket that Go's poller does not know. That asks to hear of room
-// to write too, and so wakes a process each time the other end reads its message:
-// twice for each request where once will do. The poller waits on an epoll instance
-// instead, which asks only for input.
+// quietSocket is a peer's end. With Go's poller it would wake twice for each request.
 type quietSocket struct {
+	*system.QuietSocket
 	rawSocket
 	file *os.File
-	// input is the epoll instance.
-	input    *os.File
-	awaitRaw syscall.RawConn
 
 	mu sync.Mutex // guards polled
 	// polled is a copy of file that the poller does know, made if a write has to wait.
@@ -33,30 +28,14 @@ type quietSocket struct {
 func peerSocket(conn *net.UnixConn) (_ socket, err error) {
 	defer conn.Close()
 	s := &quietSocket{}
-	defer func() {
-		if err != nil {
-			_ = s.Close()
-		}
-	}()
-	if s.file, err = unpolledCopy(conn); err != nil {
-		return nil, err
+	if s.file, err = unpolledCopy(conn); err == nil {
+		s.raw, err = s.file.SyscallConn()
 	}
-	if s.raw, err = s.file.SyscallConn(); err != nil {
-		return nil, err
-	}
-	poll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return nil, err
-	}
-	err = unix.SetNonblock(poll, true)
-	s.input = os.NewFile(uintptr(poll), "epoll")
-	_ = s.raw.Control(func(fd uintptr) { // nobody else can have closed it
-		err = cmp.Or(err, unix.EpollCtl(poll, unix.EPOLL_CTL_ADD, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN}))
-	})
 	if err == nil {
-		s.awaitRaw, err = s.input.SyscallConn()
+		s.QuietSocket, err = system.NewQuietSocket(s.file)
 	}
 	if err != nil {
+		_ = s.file.Close() // a nil one only reports so
 		return nil, err
 	}
 	return s, nil
@@ -76,18 +55,6 @@ func unpolledCopy(conn *net.UnixConn) (file *os.File, err error) {
 	file = os.NewFile(uintptr(copied), "socket")
 	return file, cmp.Or(err, unix.SetNonblock(copied, true))
 }
-
-func (s *quietSocket) Read(p []byte) (int, error) {
-	var n int
-	var readErr, closed error
-	err := s.awaitRaw.Read(func(uintptr) bool {
-		closed = s.raw.Control(func(fd uintptr) { n, readErr = readNow(fd, p) })
-		return closed != nil || !errors.Is(readErr, syscall.EAGAIN)
-	})
-	return readResult(n, cmp.Or(err, closed, readErr))
-}
-
-func (s *quietSocket) SetReadDeadline(t time.Time) error { return s.input.SetReadDeadline(t) }
 
 func (s *quietSocket) waiting() (_ net.Conn, err error) {
 	s.mu.Lock()
@@ -118,7 +85,7 @@ func (s *quietSocket) SetWriteDeadline(t time.Time) error {
 func (s *quietSocket) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := errors.Join(s.input.Close(), s.file.Close())
+	err := errors.Join(s.QuietSocket.Close(), s.file.Close())
 	if s.polled != nil {
 		err = errors.Join(err, s.polled.Close())
 	}

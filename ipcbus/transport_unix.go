@@ -101,11 +101,7 @@ func (s *unixSocket) Read(p []byte) (int, error) {
 		n, readErr = readNow(fd, p)
 		return !errors.Is(readErr, syscall.EAGAIN)
 	})
-	return readResult(n, cmp.Or(err, readErr))
-}
-
-// readResult turns what the system said into what an io.Reader does.
-func readResult(n int, err error) (int, error) {
+	err = cmp.Or(err, readErr)
 	if err == nil && n == 0 {
 		err = io.EOF
 	}

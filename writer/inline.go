@@ -28,7 +28,7 @@ func (w *Writer) CommitInline() {
 func (w *Writer) claimLoneBriefJob() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	lone := w.mayCommit() && len(w.queue) == 1 && !w.worthGathering() && w.queue[0].brief()
+	lone := w.mayCommit() && len(w.queue) == 1 && w.leftToGather() <= 0 && w.queue[0].brief()
 	w.committing = w.committing || lone
 	return lone
 }

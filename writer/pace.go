@@ -1,39 +1,61 @@
 package writer
 
-import (
-	"time"
-)
+import "time"
 
-// slowFlush is the time from which a flush is worth waiting to fill.
-const slowFlush = time.Millisecond
+// pace decides when the queue is committed, from how long flushes take.
+type pace struct {
+	// alone and beside are those of [adapter.File.FlushTimes].
+	alone, beside time.Duration
+}
 
-// fullBatch is the length of the queue from which it is committed while earlier batches
-// are still being flushed. A shorter one waits, and grows: a transaction costs as much
-// as several jobs, and so does waking another thread. A slow flush costs more than both.
-func (w *Writer) fullBatch() int {
-	if w.file.FlushTime() >= slowFlush {
-		return 8
+func (w *Writer) pace() (p pace) {
+	p.alone, p.beside = w.file.FlushTimes()
+	return p
+}
+
+// slow reports whether a flush costs more than all else that a batch does.
+func (p pace) slow() bool { return p.alone >= time.Millisecond }
+
+// fullBatch is the length of the queue from which it is committed while earlier
+// batches are still being flushed. A shorter one waits, and grows.
+func (p pace) fullBatch() int {
+	switch {
+	case !p.slow():
+		return 48 // a transaction costs as much as several jobs, and so does waking another thread
+	case p.beside < p.alone*5/4:
+		return 2 // the disk does several flushes at once, for all that is known
 	}
-	return 48
+	return 8
+}
+
+// gatherTime is how long a batch may wait for senders who were just answered. Most
+// send again at once, and would just miss it: they would then fall into two groups
+// that take turns, and each wait for two flushes.
+func (p pace) gatherTime() time.Duration {
+	if p.slow() {
+		return p.alone / 2
+	}
+	return 0
 }
 
 // mayCommit reports whether the queue is due. It is called with w.mu held.
 func (w *Writer) mayCommit() bool {
-	return !w.committing && len(w.queue) > 0 && (len(w.ended) == 0 || len(w.queue) >= w.fullBatch())
+	return !w.committing && len(w.queue) > 0 && (len(w.ended) == 0 || len(w.queue) >= w.pace().fullBatch())
 }
 
-// worthGathering reports whether to wait for the senders who were just answered. Most
-// send again at once, and would just miss the batch: they would then fall into two
-// groups that take turns, and each wait for two flushes. It is called with w.mu held.
-func (w *Writer) worthGathering() bool {
-	flushTime := w.file.FlushTime()
-	return flushTime >= slowFlush && len(w.queue) < min(w.expected, w.fullBatch()) && time.Since(w.answeredAt) < flushTime/2
+// leftToGather is not above 0 if there is nobody to wait for, or no time. It is called with w.mu held.
+func (w *Writer) leftToGather() time.Duration {
+	p := w.pace()
+	if len(w.queue) >= min(w.expected, p.fullBatch()) {
+		return 0
+	}
+	return p.gatherTime() - time.Since(w.answeredAt)
 }
 
-// gather waits for them. It is called with w.mu held, and lets go of it meanwhile.
+// gather is called with w.mu held, and lets go of it meanwhile.
 func (w *Writer) gather() {
-	for w.worthGathering() {
-		queued, left := w.queued.Changed(), w.file.FlushTime()/2-time.Since(w.answeredAt)
+	for left := w.leftToGather(); left > 0; left = w.leftToGather() {
+		queued := w.queued.Changed()
 		w.mu.Unlock()
 		select {
 		case <-queued:

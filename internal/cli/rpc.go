@@ -10,6 +10,7 @@ import (
 
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/rpc"
+	"github.com/hostd/hostd/internal/system"
 )
 
 func (a *app) rpcCommand() *cobra.Command {
@@ -24,7 +25,7 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 				return err
 			}
 			var wrote atomic.Bool
-			err = rpc.Serve(cmd.Context(), db, asText(os.Stdin), os.Stdout,
+			err = rpc.Serve(cmd.Context(), db, asText(system.Quietly(os.Stdin)), system.Quietly(os.Stdout),
 				rpc.Options{Timeout: a.timeout, AwaitHangUp: proc.AwaitHangUp, OnWrite: func() { wrote.Store(true) }})
 			if wrote.Load() && !errors.Is(err, context.Canceled) {
 				a.written = "a request that got no answer may have applied too"

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -56,3 +57,6 @@ func ByteHolders(string, int64) []Process { return nil }
 
 // FlushData makes a file's contents durable. Go asks for F_FULLFSYNC.
 func FlushData(file *os.File) error { return file.Sync() }
+
+// Quietly returns a standard stream as it is.
+func Quietly(stream *os.File) io.ReadWriter { return stream }

@@ -8,6 +8,12 @@ const { lead, lock } = require('./coordination');
 const { HostdError } = require('./error');
 const { openStream } = require('./stream');
 
+const idPrefix = randomUUID();
+let idCount = 0;
+
+/** The ids of one process sort as they were made, so that their receipts share pages. */
+const newId = () => `${idPrefix}-${(++idCount).toString(36).padStart(8, '0')}`;
+
 /** @type {typeof import('../hostd').open} */
 async function open(path, { command = 'hostd', name = 'node' } = {}) {
   const db = makeDatabase(new Connection(command, ['rpc', `--db=${resolve(path)}`, `--member-name=${name}`]));
@@ -22,7 +28,7 @@ async function open(path, { command = 'hostd', name = 'node' } = {}) {
  */
 function makeDatabase(connection, fence) {
   /** @type {import('../hostd').Database['commit']} */
-  const commit = (ops, { id = randomUUID(), ...options } = {}) =>
+  const commit = (ops, { id = newId(), ...options } = {}) =>
     connection.request('commit', { ...options, ops, id, fence }, { repeat: true, commit: id });
   return {
     commit,

@@ -7,6 +7,15 @@ const marked = new RegExp(`"${mark}(-?\\d+)"`, 'g');
 
 /** @param {object} message @returns {string} */
 function stringify(message) {
+  try {
+    return JSON.stringify(message); // several times faster, but it throws for a bigint
+  } catch {
+    return stringifyWithBigints(message);
+  }
+}
+
+/** @param {object} message @returns {string} */
+function stringifyWithBigints(message) {
   return JSON.stringify(message, (_, value) => (typeof value === 'bigint' ? mark + value : value)).replace(marked, '$1');
 }
 
