@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -25,7 +27,7 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 				return err
 			}
 			var wrote atomic.Bool
-			err = rpc.Serve(cmd.Context(), db, asText(system.Quietly(os.Stdin)), system.Quietly(os.Stdout),
+			err = rpc.Serve(cmd.Context(), db, asText(rpcInput()), system.Quietly(os.Stdout),
 				rpc.Options{Timeout: a.timeout, AwaitHangUp: proc.AwaitHangUp, OnWrite: func() { wrote.Store(true) }})
 			if wrote.Load() && !errors.Is(err, context.Canceled) {
 				a.written = "a request that got no answer may have applied too"
@@ -33,4 +35,15 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 			return err
 		},
 	}
+}
+
+// rpcInput is standard input. If a read of that blocks no thread, the process then
+// runs its Go code on one: a call passes through several goroutines, and each
+// hand-over would wake a second thread that finds nothing to do. SQLite's work runs beside it.
+func rpcInput() io.Reader {
+	in := system.Quietly(os.Stdin)
+	if _, blocks := in.(*os.File); !blocks && os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	return in
 }
