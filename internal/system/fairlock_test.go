@@ -52,6 +52,40 @@ func TestAnAbandonedWaitDoesNotKeepTheLock(t *testing.T) {
 	}
 }
 
+func TestABusyHolderHasOnlyATurn(t *testing.T) {
+	dir := t.TempDir()
+	busy, waiter := fairLock(t, dir), fairLock(t, dir)
+	if !busy.Try() || waiter.Try() {
+		t.Fatal("just the first should have got the lock")
+	}
+	granted, _ := waiter.Request()
+	for busy.Release(); busy.Try(); {
+		busy.Release()
+	}
+	<-granted
+}
+
+func TestALockThatIsKeptForMoreUseIsLetGo(t *testing.T) {
+	dir := t.TempDir()
+	busy, waiter := fairLock(t, dir), fairLock(t, dir)
+	useOften := func() {
+		for range 10 {
+			busy.Try()
+			busy.Release()
+		}
+	}
+	useOften()
+	if busy.Yield(); !waiter.Try() {
+		t.Fatal("it is held after Yield")
+	}
+	waiter.Release()
+	waiter.Yield()
+	if useOften(); !waiter.Try() {
+		granted, _ := waiter.Request()
+		<-granted // at the end of the turn
+	}
+}
+
 func TestALockWithoutFilesIsAlwaysFree(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	if first, second := fairLock(t, missing), fairLock(t, missing); !first.Try() || !second.Try() {

@@ -25,7 +25,7 @@ func main() {
 
 	started, total := time.Now(), tally{}
 	for left := *cuts; left > 0; left, *seed = left-cutsPerRecording, *seed+1 {
-		p := plan{Seed: *seed, Sessions: 8, Steps: 20, Bulk: *seed%8 == 0, Resend: *resend}
+		p := plan{Seed: *seed, Sessions: 8, Steps: 20, Bulk: *seed%8 == 0, Resend: *resend, Watch: *seed%3 == 0}
 		if err := run(p, min(left, cutsPerRecording), omission(*without), total); err != nil {
 			exitOn(fmt.Errorf("seed %d: %w", *seed, err))
 		}

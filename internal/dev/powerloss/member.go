@@ -38,7 +38,8 @@ type way string
 
 const (
 	byCommit      way = "commit"
-	byResend      way = "resent commit" // by its id, after its sender was killed
+	byResend      way = "resent commit"  // by its id, after its sender was killed
+	byWatch       way = "watched commit" // which anyone may have made
 	byTransaction way = "transaction"
 	byBackup      way = "backup"
 )
@@ -85,6 +86,8 @@ func (m *member) work(p plan) (err error) {
 	defer func() { err = errors.Join(err, m.db.Close()) }()
 	if m.Begun > 0 { // the last step may be unfinished
 		switch last := m.step(m.Begun - 1); {
+		case p.Watch:
+			err = m.watch(ctx)
 		case last.action == commitWithID && p.Resend:
 			err = m.commit(ctx, byResend, last, hostd.WithID(last.tag))
 		case last.action == backup:
@@ -105,6 +108,7 @@ const (
 	pipeline
 	transaction
 	checkpoint
+	watch
 	backup
 )
 
@@ -119,7 +123,7 @@ type step struct {
 
 func (m *member) step(i int) step {
 	random := rand.New(rand.NewPCG(m.Seed, uint64(i)))
-	actions := []action{commitWithID, commitWithID, commitWithID, pipeline, transaction, transaction, checkpoint}
+	actions := []action{commitWithID, commitWithID, commitWithID, pipeline, transaction, transaction, checkpoint, watch}
 	s := step{
 		action: actions[random.IntN(len(actions))], tag: fmt.Sprintf("%s-%d", m.Name, i), size: 1 + random.IntN(1<<random.IntN(13)),
 		checkpoint: []string{"PASSIVE", "RESTART", "TRUNCATE"}[random.IntN(3)],
@@ -141,11 +145,30 @@ func (m *member) do(ctx context.Context, s step) error {
 		return m.pipeline(ctx, s)
 	case transaction:
 		return m.transaction(ctx, s)
+	case watch:
+		return m.watch(ctx)
 	case checkpoint:
 		_, err := m.db.SQL().ExecContext(ctx, `PRAGMA wal_checkpoint(`+s.checkpoint+`)`)
 		return err
 	}
 	return m.backup(ctx)
+}
+
+// watch takes the latest commit that a watcher is given as a promise too.
+func (m *member) watch(ctx context.Context) error {
+	version, err := m.db.Version(ctx)
+	if err != nil || version == 0 {
+		return err
+	}
+	for commit, err := range m.db.Watch(ctx, hostd.Since(version-1)) {
+		if err != nil || commit.Changes[0].Collection != collection { // or it is of SQL, and has no rows
+			return err
+		}
+		var h half
+		err = json.Unmarshal(commit.Changes[0].Value, &h)
+		return m.promise(promise{byWatch, h.Tag, len(h.Text), commit.Version}, err)
+	}
+	return nil
 }
 
 func (m *member) backup(ctx context.Context) error {

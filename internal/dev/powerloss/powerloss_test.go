@@ -61,24 +61,35 @@ func TestThePowerLossRunNoticesAMissingFlush(t *testing.T) {
 	}
 }
 
+func TestAResendIsAnsweredOnlyOnceItsCommitIsDurable(t *testing.T) {
+	cutAfterKills(t, plan{Resend: true}, byResend)
+}
+
+func TestAWatcherGetsACommitOnlyOnceItIsDurable(t *testing.T) {
+	cutAfterKills(t, plan{Watch: true}, byWatch)
+}
+
+// cutAfterKills drops all that is unflushed after five promises that each follow a kill.
 // A commit whose writer was killed before its flush can be read, and is not durable yet.
 // The member is alone and direct, since another's commit or a leader's new term would flush it.
-func TestAResendIsAnsweredOnlyOnceItsCommitIsDurable(t *testing.T) {
-	resent := 0
-	for seed := uint64(1); resent < 5; seed++ {
-		d := newDisk()
+func cutAfterKills(t *testing.T, p plan, by way) {
+	p.Sessions, p.Steps, p.Cast = 4, 20, []mode{direct}
+	for cuts := 0; cuts < 5; {
+		p.Seed++
+		d, afterKill := newDisk(), false
 		var promises []promise
-		for _, e := range recording(t, plan{Seed: seed, Sessions: 4, Steps: 20, Cast: []mode{direct}, Resend: true}) {
-			if d.apply(e); e.kind == acknowledged {
-				promises = append(promises, e.promise)
-			}
-			if e.class() != "acknowledgement of "+string(byResend) {
+		for _, e := range recording(t, p) {
+			d.apply(e)
+			if afterKill = afterKill || e.kind == killed; e.kind != acknowledged {
 				continue
 			}
-			resent++
-			if err := checkImage(d.image(func([]event) []event { return nil }), promises, modes[0]); err != nil {
-				t.Fatalf("seed %d: %v", seed, err)
+			if promises = append(promises, e.promise); afterKill && e.promise.Way == by {
+				cuts++
+				if err := checkImage(d.image(func([]event) []event { return nil }), promises, modes[0]); err != nil {
+					t.Fatalf("seed %d: %v", p.Seed, err)
+				}
 			}
+			afterKill = false
 		}
 	}
 }

@@ -25,6 +25,8 @@ type plan struct {
 	Bulk bool
 	// Resend has a killed member's successor settle its last commit, by sending it again with its id.
 	Resend bool
+	// Watch has it watch for the latest commit instead.
+	Watch bool
 	// Normal runs at the durability NORMAL.
 	Normal bool
 	// Dir has the database, and Promises is the file to which members add what was acknowledged.

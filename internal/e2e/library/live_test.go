@@ -123,3 +123,37 @@ func TestWaitReturnsAMatchOrTimesOut(t *testing.T) {
 		wantJSON(t, must(c.Wait(t.Context(), "age = 6"))(t).Key, `"a"`)
 	})
 }
+
+func TestEachOfManyLiveQueriesGetsJustItsOwnCommits(t *testing.T) {
+	eachMode(t, func(t *testing.T, g *hostdtest.Group, db *hostd.DB) {
+		const queries = 60
+		ctx, writer, random := within(t, time.Minute), g.Open(), rand.New(rand.NewPCG(3, 4))
+		collection := func(i int) string { return fmt.Sprint("c", i%3) }
+		var nexts [queries]func() hostd.Update[raw]
+		var due [queries][]int64
+		catchUp := func(i int) {
+			for _, version := range due[i] {
+				if update := nexts[i](); update.Version != version || len(update.Diffs) != 1 {
+					t.Fatalf("query %d got %+v, want one diff at version %d", i, update, version)
+				}
+			}
+			due[i] = nil
+		}
+		for range 300 {
+			i := random.IntN(queries)
+			if nexts[i] == nil { // they begin at different versions
+				nexts[i] = pull(t, rows(db, collection(i)).Live(ctx, hostd.Query{Where: "owner = ?", Args: []any{i}}))
+				nexts[i]()
+			}
+			receipt := must(writer.Commit(ctx, []hostd.Op{
+				hostd.Patch(collection(i), fmt.Sprint(i), map[string]int{"owner": i, "n": random.Int()}),
+				hostd.Put(collection(i+1), "stray", map[string]int{"owner": i}),
+			}))(t)
+			due[i] = append(due[i], receipt.Version)
+			catchUp(random.IntN(queries)) // so some wait on the board, and some are behind it
+		}
+		for i := range queries {
+			catchUp(i)
+		}
+	})
+}

@@ -80,6 +80,26 @@ func TestEachBuildReadsAndWatchesWhatTheOtherPuts(t *testing.T) {
 	})
 }
 
+func TestALiveQueryFollowsWhatTheReleasePuts(t *testing.T) {
+	eachLeader(t, func(t *testing.T, leader, follower member) {
+		bothWays(leader, follower, func(_ int64, a, b member) {
+			m, isCurrent := a.(*currentMember)
+			if !isCurrent {
+				return
+			}
+			next := follow(m, hostd.NewCollection[struct{}](m.db, "c").Live(m.ctx, hostd.Query{Where: "shown"}))
+			next()
+			for _, key := range []string{"a", "b"} {
+				must(commit(b, request{op: hostd.Put("c", "hidden", struct{}{})}))(t)
+				receipt := must(commit(b, request{op: hostd.Put("c", key, map[string]bool{"shown": true})}))(t)
+				update := next()
+				same(t, "the update's version", update.Version, receipt.Version)
+				same(t, "the key", update.Diffs[0].Key, key)
+			}
+		})
+	})
+}
+
 func TestARequestIDAppliesOnceWhicheverBuildSendsIt(t *testing.T) {
 	eachLeader(t, func(t *testing.T, leader, follower member) {
 		bothWays(leader, follower, func(round int64, a, b member) {

@@ -35,6 +35,10 @@ func Run(t *testing.T, d sqlite.Driver) {
 		"functions take and return values":           functions,
 		"counters can be read, set and replaced":     counters,
 		"foreign keys can be had in a transaction":   foreignKeys,
+		"RunCommit commits as Run does":              runCommit,
+		"a commit that fails leaves nothing":         failedCommit,
+		"the data version follows commits":           dataVersion,
+		"the WAL's state can be read":                walState,
 		"a backup copies the database":               backup,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,0 +1,48 @@
+package writer
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hostd/hostd/internal/wait"
+)
+
+// fill makes commits of about a megabyte, half of it in the log.
+func (r *rig) fill(commits int) {
+	for range commits {
+		op := insert(fmt.Sprint(r.seq))
+		op.Value = []byte(`{"text":"` + strings.Repeat("x", 1<<19) + `"}`)
+		r.send(r.job(op))
+		r.wantBatch(fmt.Sprint(r.seq))
+	}
+}
+
+func (r *rig) size(suffix string) int64 {
+	info, err := os.Stat(r.file.Path() + suffix)
+	check(r.t, err)
+	return info.Size()
+}
+
+func TestACheckpointFollowsTheCommitThatFillsTheWAL(t *testing.T) {
+	r := newRig(t)
+	r.fill(10) // too little for SQLite's own
+	ctx, cancel := wait.Bounded(t.Context())
+	defer cancel()
+	for r.size("") < 7<<20 { // nothing tells of a checkpoint
+		if !wait.Sleep(ctx, time.Millisecond) {
+			t.Fatal("the WAL was not copied into the file")
+		}
+	}
+}
+
+func TestTheWALStaysShortUnderCommitsWithoutAPause(t *testing.T) {
+	r := newRig(t)
+	for range 60 {
+		if r.fill(1); r.size("-wal") > 32<<20 {
+			t.Fatalf("after %d commits it has %d bytes", r.seq, r.size("-wal"))
+		}
+	}
+}
