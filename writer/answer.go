@@ -17,6 +17,18 @@ type batch struct {
 	settled bool
 }
 
+func (b *batch) entries() []protocol.Entry {
+	if b.committed == nil {
+		return nil
+	}
+	return b.committed.Entries
+}
+
+// consecutive is false if another transaction logged a commit between the two.
+func consecutive(earlier, later []protocol.Entry) bool {
+	return len(earlier) == 0 || len(later) == 0 || earlier[len(earlier)-1].Version+1 == later[0].Version
+}
+
 // settle ends the stage of committing, and returns once its batches are durable.
 func (w *Writer) settle(batches ...*batch) {
 	batches = slices.DeleteFunc(batches, func(b *batch) bool { return len(b.answers) == 0 }) // withdrawn during the wait for the lock
@@ -65,10 +77,8 @@ func (w *Writer) answerNext() bool {
 	var answers []Answer
 	var entries []protocol.Entry
 	n := 0
-	for ; n < len(w.ended) && w.ended[n].settled; n++ {
-		if answers = append(answers, w.ended[n].answers...); w.ended[n].committed != nil {
-			entries = append(entries, w.ended[n].committed.Entries...)
-		}
+	for ; n < len(w.ended) && w.ended[n].settled && consecutive(entries, w.ended[n].entries()); n++ {
+		answers, entries = append(answers, w.ended[n].answers...), append(entries, w.ended[n].entries()...)
 	}
 	w.answering = true
 	w.expected, w.answeredAt = len(answers)+len(w.queue), time.Now()

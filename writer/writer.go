@@ -15,8 +15,8 @@ import (
 
 // Config sets up a writer.
 type Config struct {
-	// Done is called with answers and the commits just logged, from any
-	// goroutine. It must not block.
+	// Done is called with answers and the commits just logged, which are durable and
+	// have no gap between them. It is called from any goroutine, and must not block.
 	Done func([]Answer, []protocol.Entry)
 	// SQL prepares the connection for requests that contain users' SQL.
 	SQL adapter.SQLSetup

@@ -257,3 +257,23 @@ func TestAResendToALeaderThatLostItsFileIsToldSo(t *testing.T) {
 		t.Errorf("the answer is of kind %q, with the code %q", got.Kind, got.Code)
 	}
 }
+
+// A watcher takes the entries of one announcement for all that there were.
+func TestBatchesAreNotReportedTogetherAcrossAnothersCommit(t *testing.T) {
+	var reported [][]int64
+	w := &Writer{config: Config{Done: func(_ []Answer, entries []protocol.Entry) {
+		var versions []int64
+		for _, entry := range entries {
+			versions = append(versions, entry.Version)
+		}
+		reported = append(reported, versions)
+	}}}
+	for _, entries := range [][]protocol.Entry{{{Version: 1}}, nil, {{Version: 2}, {Version: 3}}, nil, {{Version: 5}}} {
+		w.ended = append(w.ended, &batch{committed: &adapter.Committed{Entries: entries}, settled: true})
+	}
+	for w.answerNext() {
+	}
+	if got := fmt.Sprint(reported); got != "[[1 2 3] [5]]" {
+		t.Errorf("they were reported as %s", got)
+	}
+}

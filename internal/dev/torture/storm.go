@@ -137,7 +137,7 @@ func (s *storm) query() (view orders.View, err error) {
 
 func caughtUp(m *member, want orders.View) error {
 	if heard := int64(len(m.reports(orders.Heard))); heard < want.TopVersion {
-		return fmt.Errorf("the watch of %v is stuck at version %d of %d", m, heard, want.TopVersion)
+		return fmt.Errorf("the watch of %v has had only %d commits of %d", m, heard, want.TopVersion)
 	}
 	r, err := m.must(orders.Order{Kind: orders.Look})
 	if err == nil && (!slices.Equal(r.View.Top, want.Top) || r.View.Entries != want.Entries) {
