@@ -9,8 +9,9 @@
 //
 // A request is queued as a [Job]. Jobs are applied in the order they were
 // queued, many in one transaction, and answered once they are durable
-// (queue.go, batch.go). No timer delays them: a lone job commits at once, and a
-// batch is whatever came while the last one ran.
+// (queue.go, batch.go, answer.go). A batch is flushed after the writer lock is
+// let go, so the next can be committed meanwhile. A lone job commits at once;
+// only a slow disk makes a batch wait for more (pace.go).
 //
 // Everything else, such as a migration, sync or a transaction of the SQL pool,
 // goes through [Writer.Begin] (tx.go), which checks the fences of its context.
