@@ -139,8 +139,6 @@ func (u *userSQL) authorizePragma(pragma, value, database string) sqlite.Verdict
 		}
 		return a.ignore()
 	case database != "" && !strings.EqualFold(database, "main"):
-	case pragma == "wal_autocheckpoint":
-		u.ownCheckpoints = true
 	case u.DSN != nil && (pragma == "journal_mode" || pragma == "locking_mode"):
 		return a.ignore()
 	case pragma == "journal_mode" && value != "wal", pragma == "locking_mode" && value != "normal":

@@ -20,7 +20,14 @@ func (f *File) Backup(ctx context.Context, path string) (version int64, err erro
 			return err
 		}
 		defer from.Close()
-		return from.copyTo(ctx, target)
+		if err := from.copyTo(ctx, target); err != nil {
+			return err
+		}
+		version, err := from.Version()
+		if err != nil {
+			return err
+		}
+		return f.AwaitDurable(ctx, version) // or a power loss could leave the copy ahead of its original
 	})
 }
 

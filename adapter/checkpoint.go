@@ -2,6 +2,8 @@ package adapter
 
 import (
 	"errors"
+
+	"github.com/hostd/hostd/internal/system"
 )
 
 const (
@@ -12,37 +14,68 @@ const (
 	autoCheckpointBytes = 2 * checkpointBytes
 )
 
-// checkpointDue is true for the one commit that takes the WAL past its length.
+// checkpointDue is true for the one commit that takes the WAL past its length,
+// unless the application has set wal_autocheckpoint on the connection.
 func (tx *Tx) checkpointDue(frames int64) bool {
-	due := checkpointBytes / tx.file.pageSize
-	return tx.wal.Frames < due && frames >= due && (tx.user == nil || !tx.user.ownCheckpoints)
+	if due := checkpointBytes / tx.file.pageSize; tx.wal.Frames >= due || frames < due {
+		return false
+	}
+	r, err := tx.QueryRow(`PRAGMA wal_autocheckpoint`)
+	return err == nil && r.Int(0) == autoCheckpointBytes/tx.file.pageSize
 }
 
-// Checkpoint copies the WAL into the file while others go on committing. SQLite
-// starts the WAL anew only if all of it was copied, so the last pass, which is short,
-// runs inside alone. That must keep other writers waiting.
-func (f *File) Checkpoint(alone func(pass func() error) error) (err error) {
+func (c *Conn) checkpointing() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.db != nil && c.db.Checkpointing()
+}
+
+// Checkpoint copies the WAL into the file. Most of that runs inside beside, while others
+// go on committing. SQLite starts the WAL anew only if all of it was copied, so a last
+// pass, which is short, runs inside alone. That must keep other writers waiting.
+func (f *File) Checkpoint(beside, alone func(func() error) error) (err error) {
 	c, err := f.Connect()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	var before, frames, copied int64
-	pass := func() error {
-		r, err := c.QueryRow(`PRAGMA wal_checkpoint(PASSIVE)`)
-		if err == nil {
-			before, frames, copied = copied, r.Int(1), r.Int(2)
-		}
+	p := passes{conn: c}
+	if err := beside(p.catchUp); err != nil || p.startedAnew {
 		return err
 	}
+	return alone(p.pass)
+}
+
+// passes are those of one checkpoint.
+type passes struct {
+	conn   *Conn
+	copied int64 // frames
+	// startedAnew says that the WAL has, as nobody was committing.
+	startedAnew bool
+}
+
+func (p *passes) pass() error {
+	r, err := p.conn.QueryRow(`PRAGMA wal_checkpoint(PASSIVE)`)
+	if err == nil {
+		p.startedAnew, p.copied = r.Int(1) < p.copied, r.Int(2)
+	}
+	return err
+}
+
+// catchUp makes passes until little is left to copy.
+func (p *passes) catchUp() error {
 	const maxPasses, shortBytes = 3, 256 << 10
+	f := p.conn.file
+	if err := p.conn.checkMainFile(system.StateOf(f.path)); err != nil {
+		return err
+	}
 	for range maxPasses {
-		if err := pass(); err != nil || frames < before {
-			return err // or the WAL has started anew, as nobody was committing
+		if err := p.pass(); err != nil || p.startedAnew {
+			return err
 		}
-		if _, wal := c.state(); (wal.Frames-copied)*f.pageSize < shortBytes {
+		if _, wal := p.conn.state(); (wal.Frames-p.copied)*f.pageSize < shortBytes {
 			break
 		}
 	}
-	return alone(pass)
+	return nil
 }

@@ -90,10 +90,7 @@ func (f *File) flushWAL(wal *os.File) (_ *os.File, err error) {
 		return wal, protocol.Closed()
 	}
 	if !fl.named.Load() { // whoever made the WAL may have been killed before that
-		if err := flushDirectory(filepath.Dir(f.path)); err != nil {
-			return wal, err
-		}
-		fl.named.Store(true)
+		fl.named.Store(flushDirectory(filepath.Dir(f.path)) == nil) // SQLite too does without, as some filesystems refuse
 	}
 	if wal == nil {
 		if wal, err = os.Open(f.path + "-wal"); system.Missing(err) {
@@ -187,7 +184,14 @@ func (f *File) AwaitDurable(ctx context.Context, version int64) error {
 	if err != nil || settings.Synchronous != Full {
 		return err
 	}
-	if err := f.Flush(); err != nil {
+	flushed := make(chan error, 1)
+	go func() { flushed <- f.Flush() }() // which nothing can interrupt
+	select {
+	case err = <-flushed:
+	case <-ctx.Done():
+		return protocol.AsError(ctx.Err())
+	}
+	if err != nil {
 		return f.Explain(err)
 	}
 	f.flusher.reached(version)

@@ -50,10 +50,8 @@ func (c *Conn) examine(state system.FileState) {
 // checkMainFile is the part of Check that a write needs before it begins.
 func (c *Conn) checkMainFile(state system.FileState) error {
 	f := c.file
-	if f.isNews(state) {
-		if _, wal := c.state(); !wal.Checkpointing { // the file then changes all the time
-			c.examine(state)
-		}
+	if f.isNews(state) && !c.checkpointing() { // during which the file changes all the time
+		c.examine(state)
 	}
 	if f.replaced.Load() || state.ID != f.id {
 		return f.Check()

@@ -45,8 +45,6 @@ type userSQL struct {
 	rebuilds rebuilds
 	// busyTimeout is what PRAGMA busy_timeout gives. SQLite is not told: no context could end its wait.
 	busyTimeout int64
-	// ownCheckpoints says that the application has set wal_autocheckpoint, so its commits start no others.
-	ownCheckpoints bool
 	// queryOnly is the pragma's value, or nil if that must be asked for.
 	queryOnly *bool
 }

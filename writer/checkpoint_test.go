@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,4 +47,45 @@ func TestTheWALStaysShortUnderCommitsWithoutAPause(t *testing.T) {
 			t.Fatalf("after %d commits it has %d bytes", r.seq, r.size("-wal"))
 		}
 	}
+}
+
+// duringCheckpoint starts work while a checkpoint runs beside commits, and wants it to wait for that.
+func (r *rig) duringCheckpoint(work func()) {
+	var over atomic.Bool
+	var working sync.WaitGroup
+	check(r.t, r.besideCommits(func() error {
+		working.Go(func() {
+			if work(); !over.Load() {
+				r.t.Error("it did not wait for the checkpoint")
+			}
+		})
+		time.Sleep(50 * time.Millisecond) // for it to go wrong in
+		over.Store(true)
+		return nil
+	}))
+	working.Wait()
+}
+
+func TestAPauseWaitsForACheckpointAndKeepsTheNextBack(t *testing.T) {
+	r := newRig(t)
+	var resume func()
+	var err error
+	r.duringCheckpoint(func() { resume, err = r.Pause(t.Context()) })
+	check(t, err)
+	var resumed atomic.Bool
+	time.AfterFunc(20*time.Millisecond, func() { resumed.Store(true); resume() })
+	check(t, r.besideCommits(func() error {
+		if !resumed.Load() {
+			t.Error("a checkpoint ran during the pause")
+		}
+		return nil
+	}))
+}
+
+func TestAnApplicationsCheckpointWaitsForThatOfAnyMember(t *testing.T) {
+	r := newRig(t)
+	other := openRig(t, r.file.Path())
+	var err error
+	r.duringCheckpoint(func() { err = other.Maintain(t.Context(), func() error { return nil }) })
+	check(t, err)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 )
 
-// Pause waits until this member is between transactions, and keeps it from
+// Pause waits until this member is between transactions and checkpoints, and keeps it from
 // starting another until resume is called, once. A writer that is paused already
 // needs no wait, and goes on after the last resume.
 func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
@@ -20,8 +20,14 @@ func (w *Writer) Pause(ctx context.Context) (resume func(), err error) {
 	if w.joinPause() {
 		return w.resume, nil
 	}
+	select {
+	case w.checkpointing <- struct{}{}:
+	case <-ctx.Done():
+		return nil, w.waitError(ctx.Err())
+	}
 	release, err := w.holdBack(ctx)
 	if err != nil {
+		<-w.checkpointing
 		return nil, err
 	}
 	w.flock.Yield()
@@ -61,5 +67,6 @@ func (w *Writer) resume() {
 	defer w.mu.Unlock()
 	if w.pauses--; w.pauses == 0 {
 		w.release()
+		<-w.checkpointing
 	}
 }

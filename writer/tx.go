@@ -107,6 +107,7 @@ func (w *Writer) Update(ctx context.Context, change func(*adapter.Tx) error) err
 // under the writer lock, and again while it is busy. The fences of ctx can only
 // be checked just before it, so it must be one that changes no data.
 func (w *Writer) Maintain(ctx context.Context, statement func() error) error {
+	defer w.holdOffCheckpoints(ctx)()
 	err := w.locked(ctx, func() error {
 		if len(w.Fences(ctx)) > 0 {
 			tx, err := w.beginFenced(ctx, nil)

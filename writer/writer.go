@@ -15,8 +15,8 @@ import (
 
 // Config sets up a writer.
 type Config struct {
-	// Done is called with answers and the commits just logged, which are durable and
-	// have no gap between them. It is called from any goroutine, and must not block.
+	// Done is called with answers and the commits just logged, which are as durable as
+	// was asked and have no gap between them. Any goroutine may call it. It must not block.
 	Done func([]Answer, []protocol.Entry)
 	// SQL prepares the connection for requests that contain users' SQL.
 	SQL adapter.SQLSetup
@@ -43,6 +43,8 @@ type Writer struct {
 	// it to a goroutine that has mutex, but only waits for the other locks.
 	pausing   chan struct{}
 	standBack chan chan struct{}
+	// checkpointing is held by a checkpoint that runs beside commits, or by a pause.
+	checkpointing chan struct{}
 
 	wake, checkpointDue wait.Signal
 	// closed ends all waits for the locks, and drained the writer's goroutines.
@@ -79,7 +81,7 @@ func New(file *adapter.File, dir *rundir.Dir, config Config) *Writer {
 	w := &Writer{
 		file: file, config: config, dir: dir, flock: newFairLock(dir), trace: dir.Keep(tracePath(dir)),
 		mutex: make(chan struct{}, 1), wake: wait.NewSignal(), checkpointDue: wait.NewSignal(), closed: make(chan struct{}), drained: make(chan struct{}),
-		pausing: make(chan struct{}, 1), standBack: make(chan chan struct{}),
+		pausing: make(chan struct{}, 1), standBack: make(chan chan struct{}), checkpointing: make(chan struct{}, 1),
 	}
 	for range adapter.MaxFlushes { // each flushes the batch that it has committed
 		w.running.Go(w.run)

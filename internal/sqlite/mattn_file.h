@@ -18,7 +18,8 @@ typedef struct {
 	int (*size)(file *, long long *size);
 	void (*locks_and_controls[6])(void);
 	int (*shm_map)(file *, int region, int size, int extend, void volatile **mapped);
-	void (*rest[5])(void);
+	int (*shm_lock)(file *, int first, int count, int flags);
+	void (*rest[4])(void);
 } file_methods;
 
 struct file {

@@ -109,6 +109,8 @@ type Conn interface {
 	DataVersion() uint32
 	// WAL is the state of the WAL now, for a connection that has it open with a -shm.
 	WAL() WALState
+	// Checkpointing reports whether another connection is running a checkpoint. It too needs the -shm.
+	Checkpointing() bool
 	// SetLastRowid sets what last_insert_rowid() gives.
 	SetLastRowid(int64)
 	// MayBreakDeferredKeys is false if no foreign key can make COMMIT fail.
@@ -144,8 +146,6 @@ type WALState struct {
 	Commits uint32
 	// Frames is the WAL's length.
 	Frames int64
-	// Checkpointing says that a checkpoint is writing the main file, or was cut short.
-	Checkpointing bool
 }
 
 // Stmt is a compiled statement. It can be run again, also after an error, once

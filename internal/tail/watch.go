@@ -84,6 +84,9 @@ func (l *Log) newWatch(ctx context.Context, filter Filter) (w watch, err error) 
 		w.collection = NewCollection(*filter.Collection)
 	}
 	err = l.file.Read(ctx, func(c *adapter.Conn) (err error) { w.head, err = c.Version(); return err })
+	if err == nil { // the caller may keep it, to resume from
+		err = l.file.AwaitDurable(ctx, w.head)
+	}
 	w.after = w.head
 	switch since := filter.Since; {
 	case filter.Identity != "" && filter.Identity != l.file.Identity(), since != nil && (*since > w.head || *since < 0):

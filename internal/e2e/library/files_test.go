@@ -184,6 +184,17 @@ func TestAReplacedFileNeverGetsTheOldWAL(t *testing.T) {
 	}
 }
 
+func TestNoWriteToAFileThatWasCopiedOverIsAcknowledgedAfterARecovery(t *testing.T) {
+	eachScene(t, dead, func(s scene) { s.copyFile(s.Path, s.Path+".in") }, func(s scene) {
+		s.put(s.Path+".in", "theirs")
+		c := rows(s.open(s.Path), "c")
+		must(c.Put(s.Context(), "recovered", raw(`{}`)))(s.T)
+		s.copyFile(s.Path+".in", s.Path)
+		_, err := c.Put(s.Context(), "late", raw(`{}`))
+		wantError(s.T, err, hostd.ErrReplaced)
+	})
+}
+
 func TestAnUnstampedForeignWALIsToldByItsContents(t *testing.T) {
 	eachScene(t, dead, incoming["a diverged copy"], func(s scene) {
 		s.copyFile(s.Path+"-wal", s.Path+".in-wal")

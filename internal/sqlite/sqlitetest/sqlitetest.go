@@ -39,6 +39,7 @@ func Run(t *testing.T, d sqlite.Driver) {
 		"a commit that fails leaves nothing":         failedCommit,
 		"the data version follows commits":           dataVersion,
 		"the WAL's state can be read":                walState,
+		"a checkpoint shows only while it runs":      checkpointing,
 		"a backup copies the database":               backup,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package sqlitetest
 
 import (
 	"os"
+	"time"
 
 	"github.com/hostd/hostd/internal/sqlite"
 )
@@ -82,4 +83,29 @@ func walState(r *rig) {
 	r.equal("the state after a checkpoint", r.conn.WAL(), sqlite.WALState{Commits: after.Commits, Frames: after.Frames})
 	other.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
 	r.equal("the frames of an emptied WAL", r.conn.WAL().Frames, int64(0))
+}
+
+// checkpointing has a checkpoint wait for a reader.
+func checkpointing(r *rig) {
+	other, onlooker := r.open(r.path, sqlite.ReadWrite), r.open(r.path, sqlite.ReadWrite)
+	other.exec(`PRAGMA busy_timeout = 60000; INSERT INTO t VALUES(1)`)
+	r.exec(`BEGIN; SELECT * FROM t`)
+	onlooker.selects(`SELECT * FROM t`, int64(1))
+	r.equal("a checkpoint before it began", onlooker.conn.Checkpointing(), false)
+	ended := make(chan error, 1)
+	go func() { ended <- other.try(`PRAGMA wal_checkpoint(TRUNCATE)`) }()
+	for !onlooker.conn.Checkpointing() {
+		select {
+		case err := <-ended: // it met the onlooker's try, and gave up
+			r.check(err)
+			go func() { ended <- other.try(`PRAGMA wal_checkpoint(TRUNCATE)`) }()
+		case <-time.After(time.Millisecond):
+		}
+	}
+	r.exec(`ROLLBACK`)
+	r.check(<-ended)
+	r.exec(`INSERT INTO t VALUES(2)`)
+	recovered := r.afterCrash()
+	recovered.selects(`SELECT count(*) FROM t`, int64(2))
+	r.equal("a checkpoint after a recovery", recovered.conn.Checkpointing(), false)
 }
