@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -64,7 +65,11 @@ func (f Files) SetAside() (kept string, err error) {
 // Remove deletes the -wal and the -shm of a database that has left their path,
 // once it has all their commits. It also does so if they were set aside.
 func (f Files) Remove() {
-	_ = f.clear("") // a newcomer may have been quicker
+	// A newcomer holds the WAL for a moment at each look, and may move it.
+	const tries, pause = 100, 2 * time.Millisecond
+	for try := 0; errors.Is(f.clear(""), ErrChanging) && f.WAL.ID.At(f.WALPath()) && try < tries; try++ {
+		time.Sleep(pause)
+	}
 	if aside := asidePath(f.Path, f.DB.Key()); f.WAL.ID.At(aside) {
 		_ = os.Remove(aside) // it is empty
 	}
