@@ -1,9 +1,13 @@
 package adapter
 
 import (
+	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/hostd/hostd/internal/system"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 const (
@@ -75,6 +79,26 @@ func (p *passes) catchUp() error {
 		}
 		if _, wal := p.conn.state(); (wal.Frames-p.copied)*f.pageSize < shortBytes {
 			break
+		}
+	}
+	return nil
+}
+
+// CheckpointAfterReaders comes before a user's statement, under the writer lock. If that is a
+// checkpoint for which SQLite would wait out readers, it does so, where ctx can end the wait.
+func (s *Statement) CheckpointAfterReaders(ctx context.Context) error {
+	c := s.conn
+	pragma, mode := s.Pragma()
+	if pragma != "wal_checkpoint" || !slices.Contains([]string{"full", "restart", "truncate"}, mode) {
+		return nil
+	}
+	deadline := time.Now().Add(time.Duration(c.user.busyTimeout) * time.Millisecond)
+	for retry := 0; time.Now().Before(deadline); retry++ {
+		if r, err := c.QueryRow(`PRAGMA main.wal_checkpoint(` + mode + `)`); err != nil || r.Int(0) == 0 {
+			return nil //nolint:nilerr // the user's statement meets it too
+		}
+		if !wait.Sleep(ctx, busyBackoff.Delay(retry)) {
+			return ctx.Err()
 		}
 	}
 	return nil

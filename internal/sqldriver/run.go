@@ -181,7 +181,12 @@ func (c *conn) firstWrite(ctx context.Context, s *adapter.Statement, effect *ada
 		c.tx.Interactive()
 		return inPlace()
 	case s.Verb == "VACUUM" || s.Verb == "PRAGMA" && !s.SetsHeader():
-		return c.maintain(ctx, execute)
+		return c.maintain(ctx, func() error {
+			if err := s.CheckpointAfterReaders(ctx); err != nil {
+				return err
+			}
+			return execute()
+		})
 	}
 	if err := c.beginWrite(ctx); err != nil {
 		return err

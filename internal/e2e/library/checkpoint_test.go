@@ -1,9 +1,11 @@
 package library
 
 import (
+	"context"
 	"database/sql"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/hostd/hostd/hostdtest"
 )
@@ -14,13 +16,28 @@ func fillWAL(t *testing.T, pool *sql.DB) {
 }
 
 func TestAnApplicationsCheckpointIsWholeAlsoRightAfterALargeWrite(t *testing.T) {
-	pool := hostdtest.New(t).Open().SQL()
+	pool := must(sql.Open("hostd", hostdtest.New(t).Path))(t)
+	defer pool.Close()
 	for range 5 {
 		fillWAL(t, pool)
 		var busy, frames, copied int
 		check(t, pool.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &copied))
 		wantJSON(t, []int{busy, frames, copied}, `[0,0,0]`)
 	}
+}
+
+func TestAnApplicationsCheckpointWaitsForAReaderAsLongAsItsContextAllows(t *testing.T) {
+	pool := must(sql.Open("hostd", hostdtest.New(t).Path+"?_busy_timeout=60000"))(t)
+	defer pool.Close()
+	must(pool.Exec(`CREATE TABLE t(v); INSERT INTO t VALUES(1), (2)`))(t)
+	reading := must(pool.Query(`SELECT * FROM t`))(t)
+	reading.Next()
+	_, err := pool.ExecContext(within(t, 50*time.Millisecond), `PRAGMA wal_checkpoint(TRUNCATE)`)
+	wantError(t, err, context.DeadlineExceeded)
+	time.AfterFunc(20*time.Millisecond, func() { _ = reading.Close() })
+	var busy, frames, copied int
+	check(t, pool.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &copied))
+	wantJSON(t, []int{busy, frames, copied}, `[0,0,0]`)
 }
 
 func TestAConnectionThatTurnsCheckpointsOffStartsNone(t *testing.T) {
