@@ -78,7 +78,7 @@ func (m *Member) Commit(ctx context.Context, request *protocol.Request) (protoco
 func (m *Member) Send(ctx context.Context, ops []protocol.Op, options CommitOptions) *leader.Call {
 	request, err := m.Request(ctx, ops, options)
 	if err == nil && options.Gate != nil {
-		ctx, err = options.Gate()
+		ctx, err = (*options.Gate)()
 	}
 	if err != nil {
 		return leader.Refused(err)

@@ -7,10 +7,10 @@ import "context"
 // and hashed while it waits to learn of the last.
 type Gate func() (context.Context, error)
 
-// Gated is embedded in what a hostd.CommitOption sets.
-type Gated struct{ Gate Gate }
+// Gated is embedded in what a hostd.CommitOption sets. The pointer keeps that comparable, as released.
+type Gated struct{ Gate *Gate }
 
-func (g *Gated) setGate(gate Gate) { g.Gate = gate }
+func (g *Gated) setGate(gate Gate) { g.Gate = &gate }
 
 // WithGate makes a hostd.CommitOption that only this module can, for DB.Send.
 // Call it as WithGate[hostd.CommitOption](gate).
