@@ -56,13 +56,10 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 		}
 		fmt.Printf("%d×: %d rows\n", n, rows)
 	}
-	plain := measure{name: "sqlite3 loading the same lines"}
-	for size, input := range inputs {
-		if err := plain.command(size, loadWithSQLite(ctx, input)); err != nil {
-			return nil, err
-		}
+	if err := reportImport(ctx, hostd, inputs[0]); err != nil {
+		return nil, err
 	}
-	measures := []measure{plain}
+	var measures []measure
 	for _, step := range []struct {
 		name     string
 		maxRatio float64
@@ -92,16 +89,6 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 	}
 	latencies, err := measureLatencies(ctx, databases)
 	return append(measures, latencies...), err
-}
-
-// loadWithSQLite gives each line a key in a new file beside it, in one transaction, and checks nothing.
-func loadWithSQLite(ctx context.Context, input string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "sqlite3", "-bail", input+".sqlite",
-		`PRAGMA journal_mode = WAL; CREATE TABLE docs(key TEXT PRIMARY KEY, value TEXT); CREATE TEMP TABLE lines(line)`,
-		".mode ascii", `.separator "\037" "\n"`, ".import "+filepath.Base(input)+" lines",
-		`INSERT INTO docs SELECT printf('%09d', rowid), line FROM lines`)
-	cmd.Dir = filepath.Dir(input)
-	return cmd
 }
 
 // repeat writes n copies of the records as JSON Lines.
