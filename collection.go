@@ -23,6 +23,7 @@ import (
 type Collection[T any] struct {
 	db   *DB
 	name string
+	tx   *member.Txn // nil outside one
 }
 
 // NewCollection returns a handle on a collection, which exists once it has rows.
@@ -60,7 +61,8 @@ func (c *Collection[T]) Get(ctx context.Context, key string) (Row[T], error) {
 	if err := cmp.Or(protocol.CheckCollection(c.name), protocol.CheckKey(key)); err != nil {
 		return Row[T]{}, err
 	}
-	stored, err := member.Read(ctx, c.db.member, func(conn *adapter.Conn) (protocol.Row, error) { return conn.Row(c.name, key) })
+	var stored protocol.Row
+	err := c.reads().Read(ctx, func(conn *adapter.Conn) (err error) { stored, err = conn.Row(c.name, key); return err })
 	if err != nil {
 		return Row[T]{}, err
 	}
@@ -73,6 +75,9 @@ func (c *Collection[T]) Get(ctx context.Context, key string) (Row[T], error) {
 // All streams the rows in the order of their keys, as they were at one
 // version. The WAL cannot shrink until the loop ends.
 func (c *Collection[T]) All(ctx context.Context) iter.Seq2[Row[T], error] {
+	if c.tx != nil {
+		return c.Query(ctx, Query{})
+	}
 	return func(yield func(Row[T], error) bool) {
 		err := protocol.CheckCollection(c.name)
 		if err == nil {
@@ -87,11 +92,15 @@ func (c *Collection[T]) All(ctx context.Context) iter.Seq2[Row[T], error] {
 }
 
 // Meta returns the collection's metadata.
-func (c *Collection[T]) Meta(ctx context.Context) (map[string]json.RawMessage, error) {
-	return member.Read(ctx, c.db.member, func(conn *adapter.Conn) (map[string]json.RawMessage, error) { return conn.Meta(ctx, c.name) })
+func (c *Collection[T]) Meta(ctx context.Context) (meta map[string]json.RawMessage, err error) {
+	err = c.reads().Read(ctx, func(conn *adapter.Conn) (err error) { meta, err = conn.Meta(ctx, c.name); return err })
+	return meta, err
 }
 
 func (c *Collection[T]) commit(ctx context.Context, op Op, options []CommitOption) (Receipt, error) {
+	if c.tx != nil {
+		return c.tx.Apply(ctx, []Op{op}, commitOptions(options))
+	}
 	return c.db.Commit(ctx, []Op{op}, options...)
 }
 
@@ -103,6 +112,21 @@ func (c *Collection[T]) Put(ctx context.Context, key string, value T, options ..
 // Insert commits the op [Insert].
 func (c *Collection[T]) Insert(ctx context.Context, key string, value T, options ...CommitOption) (Receipt, error) {
 	return c.commit(ctx, Insert(c.name, key, value), options)
+}
+
+// Add commits the op [Add], and returns the new row's key.
+func (c *Collection[T]) Add(ctx context.Context, value T, options ...CommitOption) (key string, err error) {
+	receipt, err := c.commit(ctx, Add(c.name, value), options)
+	if err != nil {
+		return "", err
+	}
+	err = json.Unmarshal(receipt.Results[0], &key)
+	return key, protocol.Typed(err)
+}
+
+// Unset commits the op [Unset].
+func (c *Collection[T]) Unset(ctx context.Context, key string, fields []string, options ...CommitOption) (Receipt, error) {
+	return c.commit(ctx, Unset(c.name, key, fields...), options)
 }
 
 // Patch commits the op [Patch].
@@ -128,7 +152,7 @@ func (c *Collection[T]) Truncate(ctx context.Context, options ...CommitOption) (
 // Update reads a row, lets change alter its value, and stores that unless
 // someone else has changed the row meanwhile, in which case it starts again.
 // A missing row starts as the zero value. An error from change is returned as
-// it is, and nothing is written. Like Put, it drops fields that T lacks.
+// it is, and nothing is written. Like Put, it drops fields that T lacks, and clears an expiry.
 func (c *Collection[T]) Update(ctx context.Context, key string, change func(value *T, exists bool) error) (Receipt, error) {
 	ctx, cancel := wait.Bounded(ctx)
 	defer cancel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
+	"time"
 
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/adapter/model"
@@ -42,6 +43,19 @@ func IfVersion(version int64) CommitOption {
 	return func(c *commitConfig) { c.IfVersion = &version }
 }
 
+// IfExists makes a commit of one op a conflict, with the code "missing", if its row does not exist.
+func IfExists() CommitOption { return func(c *commitConfig) { c.IfExists = true } }
+
+// WithTTL has the row of a lone put, insert or patch expire so long after the commit,
+// rounded up to milliseconds. From then on it is missing, and soon it is deleted.
+func WithTTL(ttl time.Duration) CommitOption {
+	ms := ttl.Milliseconds()
+	if ttl%time.Millisecond > 0 {
+		ms++
+	}
+	return func(c *commitConfig) { c.TTLMs = &ms }
+}
+
 // Validate returns the error that a commit would get for its ops and options
 // alone, without a database.
 func Validate(ops []Op, options ...CommitOption) error {
@@ -55,7 +69,11 @@ func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Re
 	if err != nil {
 		return Receipt{}, err
 	}
-	return db.member.Commit(ctx, request)
+	receipt, err := db.member.Commit(ctx, request)
+	if err == nil {
+		db.buildIndexes(ctx, ops)
+	}
+	return receipt, err
 }
 
 // Send is Commit without the wait. A member's commits apply in the order of
@@ -99,22 +117,39 @@ const (
 	OpTruncate = protocol.OpTruncate
 	OpMeta     = protocol.OpMeta
 	OpSQL      = protocol.OpSQL
+	OpUpdate   = protocol.OpUpdate
+	OpCheck    = protocol.OpCheck
 )
 
-// Put creates or replaces a row, and keeps its metadata. The value must encode
-// as a JSON object; a json.RawMessage is taken as it is.
+// Put creates or replaces a row, keeps its metadata and clears its expiry. The value
+// must encode as a JSON object; a json.RawMessage is taken as it is.
 func Put(collection, key string, value any) Op {
 	return protocol.WithValue(Op{Kind: OpPut, Collection: collection, Key: key}, value)
 }
 
-// Insert creates a row. It is a conflict if the key exists.
+// Insert creates a row. It is ErrExists if the key exists.
 func Insert(collection, key string, value any) Op {
 	return protocol.WithValue(Op{Kind: OpInsert, Collection: collection, Key: key}, value)
+}
+
+// Add creates a row under a new key, which is its result. Such keys are UUIDs that sort by time.
+func Add(collection string, value any) Op {
+	return protocol.WithValue(Op{Kind: OpInsert, Collection: collection, GenerateKey: true}, value)
 }
 
 // Patch replaces the top-level fields given, and creates a missing row.
 func Patch(collection, key string, fields any) Op {
 	return protocol.WithValue(Op{Kind: OpPatch, Collection: collection, Key: key}, fields)
+}
+
+// Unset is a patch that removes top-level fields.
+func Unset(collection, key string, fields ...string) Op {
+	return Op{Kind: OpPatch, Collection: collection, Key: key, Unset: fields}
+}
+
+// Check fails its commit with ErrVersion unless a row has this version; 0 is no row. It writes nothing.
+func Check(collection, key string, version int64) Op {
+	return Op{Kind: OpCheck, Collection: collection, Key: key, IfVersion: &version}
 }
 
 // Incr adds to a top-level field; a missing row or field counts as 0. Its

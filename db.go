@@ -13,6 +13,7 @@ import (
 	"github.com/hostd/hostd/internal/replica"
 	"github.com/hostd/hostd/internal/source"
 	"github.com/hostd/hostd/internal/sqldriver"
+	"github.com/hostd/hostd/internal/upkeep"
 	"github.com/hostd/hostd/ipcbus"
 )
 
@@ -45,6 +46,7 @@ func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
 		sources: source.New(m), syncs: replica.New(m), board: live.NewBoard(m),
 	}
 	db.sql = sqldriver.Pool(sqldriver.Host{Member: m, DB: db})
+	upkeep.Start(m, config.mayExpire)
 	if err := db.syncs.Start(ctx, config.syncs); err != nil {
 		_ = db.Close()
 		return nil, err

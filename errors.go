@@ -23,6 +23,8 @@ var (
 var (
 	// ErrVersion is the conflict of an IfVersion that did not hold.
 	ErrVersion = protocol.ErrVersion
+	// ErrExists is the conflict of an insert whose key exists.
+	ErrExists = protocol.ErrExists
 	// ErrClosed is the failure of a call on a closed DB.
 	ErrClosed = protocol.ErrClosed
 	// ErrReplaced is the failure of a DB whose file was deleted or replaced.

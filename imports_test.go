@@ -25,7 +25,7 @@ var layers = [][]string{
 	9:  {"internal/rpc", "internal/importer"},
 	8:  {"hostdtest", "adapter/postgres", "adapter/tanstack"},
 	7:  {"."},
-	6:  {"internal/live", "internal/schema", "internal/coord", "internal/source", "internal/replica", "internal/sqldriver", "internal/sqlscript", "internal/doctor"},
+	6:  {"internal/live", "internal/schema", "internal/coord", "internal/source", "internal/replica", "internal/sqldriver", "internal/sqlscript", "internal/doctor", "internal/upkeep"},
 	5:  {"internal/member"},
 	4:  {"leader", "internal/tail"},
 	3:  {"writer", "adapter/outbox"},

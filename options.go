@@ -15,19 +15,24 @@ type Option func(*openConfig)
 
 type openConfig struct {
 	member.Config
-	syncs []replica.Config
+	syncs     []replica.Config
+	mayExpire bool
 }
 
 // WithName names the member in status. The default is the program's name.
 func WithName(name string) Option { return func(c *openConfig) { c.Name = name } }
 
 // WithLogger logs elections and trouble. Without it a member is silent, but for
-// warnings that data is lost or at risk, which go to [slog.Default].
+// warnings that data is lost or at risk, or that a filter is misquoted, which go to [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(c *openConfig) { c.Logger = logger } }
 
 // ReadOnly opens a database to read and watch it. The member never creates the
 // file, writes to it or leads.
 func ReadOnly() Option { return func(c *openConfig) { c.Participation = leader.ReadOnly } }
+
+// DeletingExpired makes one exception to ReadOnly: the member deletes rows that have expired
+// if nobody else does, and it may. So its watches and live queries hear of them also when it is alone.
+func DeletingExpired() Option { return func(c *openConfig) { c.mayExpire = true } }
 
 // OneShot suits a process that is about to exit. The member uses the leader if
 // there is one, and otherwise commits direct, with no election.

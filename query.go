@@ -2,14 +2,10 @@ package hostd
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"math"
-	"slices"
 
 	"github.com/hostd/hostd/adapter"
-	"github.com/hostd/hostd/adapter/model"
-	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/query"
 )
@@ -19,7 +15,8 @@ import (
 type Query struct {
 	// Where is a filter, as text such as "age >= ? and not done" or as a JSON tree.
 	Where string
-	// Args are the values of the question marks in Where. A slice is a list for in.
+	// Args are the values of the question marks in Where, GroupBy, Select and OrderBy, in that order.
+	// A slice is a list for in. A time.Time compares by instant, whatever the zones.
 	Args []any
 	// OrderBy is an order, as text such as "age desc, name" or as JSON. Ties go by key.
 	OrderBy string
@@ -28,6 +25,9 @@ type Query struct {
 	Offset int
 	// After is the Next of the page before. Offset counts from there.
 	After string
+	// GroupBy, such as "state", and Select, such as "count() as n, sum(cost) as cost", make the result
+	// a row for each group, whose value has those fields. OrderBy and the rest then apply to the groups.
+	GroupBy, Select string
 }
 
 // Validate returns the error that q would get on any collection, without a
@@ -38,16 +38,9 @@ func (q Query) Validate() error {
 }
 
 func (q Query) compile() (query.Query, error) {
-	compiled := query.Query{Offset: q.Offset, After: q.After}
-	if q.Limit != nil {
+	compiled, err := query.Text{Where: q.Where, GroupBy: q.GroupBy, Select: q.Select, OrderBy: q.OrderBy, Args: q.Args}.Parse()
+	if compiled.Offset, compiled.After = q.Offset, q.After; q.Limit != nil {
 		compiled.Limit = new(*q.Limit)
-	}
-	var err error
-	if q.Where != "" || len(q.Args) > 0 {
-		compiled.Where, err = query.Parse(q.Where, q.Args...)
-	}
-	if err == nil {
-		compiled.OrderBy, err = query.ParseOrder(q.OrderBy)
 	}
 	if err == nil {
 		err = compiled.Validate()
@@ -64,20 +57,26 @@ func (c *Collection[T]) snapshot(ctx context.Context, q Query, read func(conn *a
 	if err != nil {
 		return err
 	}
-	return c.db.member.Snapshot(ctx, func(conn *adapter.Conn, version int64) error { return read(conn, compiled, version) })
+	return c.reads().Snapshot(ctx, func(conn *adapter.Conn, version int64) error { return read(conn, compiled, version) })
 }
 
 func (c *Collection[T]) compile(q Query) (query.Query, error) {
 	if err := protocol.CheckCollection(c.name); err != nil {
 		return query.Query{}, err
 	}
-	return q.compile()
+	compiled, err := q.compile()
+	c.db.member.HintAtQuotes(c.name, compiled.Where)
+	return compiled, err
 }
 
 // Query streams q's rows as they were at one version. The WAL cannot shrink
 // until the loop ends.
 func (c *Collection[T]) Query(ctx context.Context, q Query) iter.Seq2[Row[T], error] {
 	return func(yield func(Row[T], error) bool) {
+		if c.tx != nil {
+			c.queryInTx(ctx, q, yield)
+			return
+		}
 		err := c.snapshot(ctx, q, func(conn *adapter.Conn, q query.Query, _ int64) error {
 			return conn.Query(ctx, c.name, q, func(stored protocol.Row) bool { return yield(c.decode(stored)) })
 		})
@@ -108,7 +107,7 @@ func (c *Collection[T]) Page(ctx context.Context, q Query) (Page[T], error) {
 		limit = *q.Limit
 		compiled.Limit = new(limit + 1) // one more tells whether there is a next page
 	}
-	stored, version, err := c.db.member.Query(ctx, c.name, compiled)
+	stored, version, err := c.reads().Query(ctx, c.name, compiled)
 	if err != nil {
 		return page, err
 	}
@@ -159,106 +158,4 @@ func (c *Collection[T]) Explain(ctx context.Context, q Query) (plan Plan, err er
 		return err
 	})
 	return plan, err
-}
-
-// DeleteWhere removes the rows that match a filter when the commit applies.
-// Its result is their number. An empty filter is invalid: see [Truncate].
-func DeleteWhere(collection, where string, args ...any) Op {
-	op := Op{Kind: OpDelete, Collection: collection}
-	filter, err := query.Parse(where, args...)
-	if err != nil {
-		return model.WithError(op, protocol.Errorf(protocol.Invalid, "%w", err))
-	}
-	op.Where, err = filter.MarshalJSON()
-	return model.WithError(op, err)
-}
-
-// DeleteWhere commits the op [DeleteWhere], and returns how many rows it removed.
-func (c *Collection[T]) DeleteWhere(ctx context.Context, where string, args ...any) (n int64, err error) {
-	receipt, err := c.commit(ctx, DeleteWhere(c.name, where, args...), nil)
-	if err != nil {
-		return 0, err
-	}
-	err = json.Unmarshal(receipt.Results[0], &n)
-	return n, protocol.Typed(err)
-}
-
-// ErrUnique is the conflict of a write that a unique index or another constraint refuses.
-var ErrUnique = protocol.ErrUnique
-
-// Index speeds up queries with equality on its first fields, a range on the
-// next, and an order on the rest, as declared or with every direction reversed.
-// It has no name of the user's: its definition identifies it.
-type Index struct {
-	// Fields are written like an order: "country, population desc".
-	Fields string `json:"fields"`
-	// Where makes the index partial. It serves queries whose filter repeats it.
-	Where string `json:"where,omitempty"`
-	// Unique refuses two rows that are equal in all Fields, unless one of those
-	// is null or missing.
-	Unique bool `json:"unique,omitempty"`
-
-	// Collection and ID describe an index that exists, and are ignored in a
-	// definition. ID is what SQLite's query plans call it.
-	Collection string `json:"collection,omitempty"`
-	ID         string `json:"id,omitempty"`
-}
-
-func describeIndex(collection string, x query.Index) Index {
-	return Index{Fields: x.Fields.String(), Where: x.Where.String(), Unique: x.Unique, Collection: collection, ID: x.ID(collection)}
-}
-
-func (x Index) op(kind OpKind, collection string) Op {
-	op := Op{Kind: kind, Collection: collection}
-	q, err := Query{Where: x.Where, OrderBy: x.Fields}.compile()
-	if err != nil {
-		return model.WithError(op, err)
-	}
-	return protocol.WithValue(op, query.Index{Fields: q.OrderBy, Where: q.Where, Unique: x.Unique})
-}
-
-// AddIndex builds an index unless it exists. Other commits wait meanwhile.
-func AddIndex(collection string, index Index) Op { return index.op(protocol.OpIndex, collection) }
-
-// DropIndex removes an index. It is ErrNotFound if there is none with this definition.
-func DropIndex(collection string, index Index) Op { return index.op(protocol.OpDropIndex, collection) }
-
-// AddIndex commits the op [AddIndex], and reports whether the index was missing.
-// If it exists nothing is committed, so a program can call this at every start.
-func (c *Collection[T]) AddIndex(ctx context.Context, index Index) (added bool, err error) {
-	op := AddIndex(c.name, index)
-	if err := Validate([]Op{op}); err != nil {
-		return false, err
-	}
-	wanted, _ := op.Index() // validated above
-	existing, err := c.Indexes(ctx)
-	if err != nil || slices.ContainsFunc(existing, func(x Index) bool { return x.ID == wanted.ID(c.name) }) {
-		return false, err
-	}
-	_, err = c.commit(ctx, op, nil)
-	return err == nil, err
-}
-
-// DropIndex commits the op [DropIndex].
-func (c *Collection[T]) DropIndex(ctx context.Context, index Index) (Receipt, error) {
-	return c.commit(ctx, DropIndex(c.name, index), nil)
-}
-
-// Indexes lists the collection's indexes, oldest first.
-func (c *Collection[T]) Indexes(ctx context.Context) ([]Index, error) {
-	if err := protocol.CheckCollection(c.name); err != nil {
-		return nil, err
-	}
-	return c.db.indexes(ctx, c.name)
-}
-
-// Indexes lists the indexes of all collections.
-func (db *DB) Indexes(ctx context.Context) ([]Index, error) { return db.indexes(ctx, "") }
-
-func (db *DB) indexes(ctx context.Context, collection string) ([]Index, error) {
-	return member.Read(ctx, db.member, func(conn *adapter.Conn) ([]Index, error) {
-		all := []Index{}
-		err := conn.Indexes(ctx, collection, func(collection string, x query.Index) { all = append(all, describeIndex(collection, x)) })
-		return all, err
-	})
 }

@@ -51,7 +51,9 @@ func (tx *Tx) applyWhole(ctx context.Context, r *protocol.Request) (string, erro
 	if err := tx.checkEpochs(r.Epochs); err != nil {
 		return "", err
 	}
-	if isSingleWrite(r.Ops) {
+	if single, err := tx.isSingleWrite(r.Ops); err != nil {
+		return "", err
+	} else if single {
 		results, err := tx.applyOps(ctx, r.Ops)
 		if isRejection(err) && tx.Changed() { // by an observer, and only a rollback can undo the write
 			return "", protocol.Errorf(protocol.Failed, "%s", err)
@@ -94,18 +96,19 @@ func (tx *Tx) checkTime() error {
 }
 
 // isSingleWrite reports whether ops are one statement, which SQLite undoes by itself if it fails.
-func isSingleWrite(ops []protocol.Op) bool {
-	if len(ops) != 1 || ops[0].Key == "" {
-		return false
+func (tx *Tx) isSingleWrite(ops []protocol.Op) (bool, error) {
+	if len(ops) != 1 || ops[0].Key == "" || opSpecs[ops[0].Kind] == nil || !opSpecs[ops[0].Kind].singleWrite {
+		return false, nil
 	}
-	spec := opSpecs[ops[0].Kind]
-	return spec != nil && spec.singleWrite
+	expiring, err := tx.expiring(ops[0].Collection) // the row may be deleted first
+	return !expiring, err
 }
 
 // applyOps returns the ops' results as a JSON list, or "" if none has any.
 func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
 	size := 0
+	tx.now = time.Now().UnixMilli()
 	for i := 0; i < len(ops); i++ {
 		if err := tx.checkTime(); err != nil {
 			return "", err
@@ -148,23 +151,49 @@ func (tx *Tx) applyOp(ctx context.Context, spec *opSpec, op *protocol.Op) (resul
 	if spec == nil { // the sender should have looked at our capabilities
 		return nil, protocol.Errorf(protocol.Invalid, "unknown op %.40q", op.Kind)
 	}
-	var old protocol.Row
-	if spec.readsRow || op.IfVersion != nil {
+	if op.GenerateKey {
+		op = new(*op) // the request may be applied again
+		op.Key = newKey()
+	}
+	var expiry int64
+	if op.Key != "" {
+		if expiry, err = tx.settleExpiry(op.Collection, op.Key); err != nil {
+			return nil, err
+		}
+	}
+	old, err := tx.checkConditions(spec, op)
+	if err == nil {
+		err = tx.observeOp(op)
+	}
+	if err == nil {
+		result, err = spec.apply(ctx, tx, op, old)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case op.TTLMs != nil:
+		err = tx.setExpiry(op.Collection, op.Key, tx.now+*op.TTLMs)
+	case spec.keepsExpiry && expiry != 0:
+		err = tx.setExpiry(op.Collection, op.Key, expiry)
+	}
+	return result, err
+}
+
+// checkConditions returns the op's row, if it had to be read.
+func (tx *Tx) checkConditions(spec *opSpec, op *protocol.Op) (old protocol.Row, err error) {
+	if spec.readsRow || op.IfVersion != nil || op.IfExists {
 		old, err = tx.Row(op.Collection, op.Key)
 	}
 	if err == nil && spec.precondition != nil {
 		err = spec.precondition(op, old)
 	}
+	if err == nil && op.IfExists && old.Value == nil {
+		err = protocol.Coded(protocol.Conflict, protocol.CodeMissing, "row %q in %q does not exist, but was expected to", op.Key, op.Collection)
+	}
 	if err == nil && op.IfVersion != nil {
 		err = checkVersion(op, old)
 	}
-	if err == nil {
-		err = tx.observeOp(op)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return spec.apply(ctx, tx, op, old)
+	return old, err
 }
 
 func checkVersion(op *protocol.Op, old protocol.Row) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 )
 
 func document(size int) json.RawMessage {
@@ -82,11 +83,11 @@ func TestADeleteTakesItsKeysAPageAtATime(t *testing.T) {
 		op := &protocol.Op{Kind: protocol.OpDelete, Collection: "c", Where: json.RawMessage(`"n > 1"`)}
 		filter, err := op.Filter()
 		s.check(err)
-		if keys, more, err := tx.keysToDelete("c", filter); len(keys) >= 35 || !more {
+		if keys, more, err := tx.selectKeys("c", query.Query{Where: filter}); len(keys) >= 35 || !more {
 			t.Errorf("the first page has %d keys, %v", len(keys), err)
 		}
 		tx.DropChanges()
-		count, err := tx.deleteWhere(op)
+		count, err := tx.deleteSelected(op)
 		if string(count) != "35" {
 			t.Errorf("it deleted %s rows", count)
 		}

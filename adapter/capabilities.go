@@ -8,15 +8,30 @@ import (
 	"sync"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/query"
 	"github.com/hostd/hostd/internal/sqlite"
 )
 
-// The capabilities of checking a request's Schemas and its Epochs. Those of its
-// ops are in the table of ops.
+// The capabilities that are not named after a kind of op, a field or a form of query.
 const (
-	capabilitySchema = "schema"
-	capabilityEpoch  = "epoch"
+	capabilitySchema = "schema" // checks a request's Schemas
+	capabilityEpoch  = "epoch"  // and its Epochs
+	capabilityWhere  = "where"  // picks rows by a filter
+	capabilityKeyed  = "keyed"  // makes and drops keyed indexes
+	// CapabilityExpiry is needed for each op on a collection whose rows may expire.
+	CapabilityExpiry = "ttlMs"
 )
+
+// newFields are those of an op that the first release lacks. Each is a
+// capability: an older leader would skip it, and commit the rest.
+var newFields = []string{"unset", "orderBy", "limit", "offset", "generateKey", CapabilityExpiry, "ifExists", "ifChanges"}
+
+func formCapabilities(forms []string) (all []string) {
+	for _, form := range forms {
+		all = append(all, "query-"+form)
+	}
+	return all
+}
 
 func opKinds() []string {
 	var kinds []string
@@ -39,16 +54,11 @@ var sqlDialect = sync.OnceValue(func() string {
 // Capabilities lists what this process can commit for others. With a custom [SQLSetup],
 // its SQL is like no other's.
 func Capabilities(customSQL bool) []string {
-	all := opKinds()
-	for _, kind := range slices.Clone(all) {
-		for _, f := range opSpecs[protocol.OpKind(kind)].features {
-			all = addName(all, f.capability)
-		}
-	}
+	all := slices.Concat(opKinds(), newFields, formCapabilities(query.AllForms()))
 	if !customSQL {
 		all = append(all, sqlDialect())
 	}
-	return append(all, capabilitySchema, capabilityEpoch)
+	return append(all, capabilitySchema, capabilityEpoch, capabilityWhere, capabilityKeyed)
 }
 
 // maxForwarded bounds a request that goes to the leader. A larger one is a batch
@@ -68,11 +78,29 @@ func CommittableBy(r *protocol.Request, capabilities []string) bool {
 		if spec == nil || !has(string(op.Kind)) || op.Kind == protocol.OpSQL && !has(sqlDialect()) {
 			return false
 		}
-		for _, f := range spec.features {
-			if f.usedBy(op) && !has(f.capability) {
+		for _, field := range protocol.AppendFieldNames(make([]string, 0, 8), op) {
+			if slices.Contains(newFields, field) && !has(field) {
 				return false
 			}
 		}
+		if spec.needed != nil && slices.ContainsFunc(spec.needed(op), func(needed string) bool { return !has(needed) }) {
+			return false
+		}
 	}
 	return (len(r.Epochs) == 0 || has(capabilityEpoch)) && (len(r.Schemas) == 0 || has(capabilitySchema))
+}
+
+// TouchesExpiry reports whether a request has an op on a collection whose rows may expire, or may have.
+func (f *File) TouchesExpiry(r *protocol.Request) (touches bool) {
+	c, err := f.acquire()
+	if err != nil {
+		return true
+	}
+	defer f.release(c)
+	for i := 0; i < len(r.Ops) && !touches && err == nil; i++ {
+		if i == 0 || r.Ops[i].Collection != r.Ops[i-1].Collection {
+			touches, err = c.Expiring(r.Ops[i].Collection)
+		}
+	}
+	return touches || err != nil
 }

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"math"
 	"strings"
 
 	"github.com/hostd/hostd/internal/protocol"
@@ -73,7 +74,10 @@ func (tx *Tx) LimitChanges(bytes int) { tx.changes.limit = bytes }
 
 // DropChanges has the commit under way reach watchers as a reset. Call it
 // before changing rows by plain SQL.
-func (tx *Tx) DropChanges() { tx.changes.drop() }
+func (tx *Tx) DropChanges() {
+	tx.changes.drop()
+	tx.rekeyLimit = math.MaxInt32
+}
 
 // ChangesDropped reports whether the commit under way will reach watchers as a reset.
 func (tx *Tx) ChangesDropped() bool { return tx.changes.dropped }

@@ -36,6 +36,9 @@ type Committed struct {
 // ErrUncertain, nothing was written.
 func (tx *Tx) Commit() (Committed, error) {
 	defer tx.Rollback()
+	if err := tx.rekey(); err != nil {
+		return Committed{}, err
+	}
 	if err := tx.prune(); err != nil {
 		return Committed{}, err
 	}
@@ -47,6 +50,7 @@ func (tx *Tx) Commit() (Committed, error) {
 	} else if err != nil {
 		return Committed{}, uncertain{tx.file.Explain(err)}
 	}
+	tx.committed = true
 	dataVersion, wal := tx.state()
 	if tx.keepBaseline {
 		next := tx.baseline

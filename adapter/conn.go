@@ -21,6 +21,7 @@ type Conn struct {
 	synchronous string
 	// lastBaseline is where the last transaction left things, if that is known.
 	lastBaseline *baseline
+	knownObjects objects
 	// unlocked is set on a connection that takes no locks: the files as they were when it opened.
 	unlocked *dbfiles.Files
 

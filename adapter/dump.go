@@ -12,7 +12,7 @@ import (
 // A dump of a database that hostd has used has hostd's tables in it. Those that hold
 // what users stored are loaded into temporary tables, and RestoreDump makes ops of
 // their rows. The others are one file's bookkeeping, and would be wrong in another.
-var dumpedTables = []string{"hostd_info", "hostd_outbox", "hostd_collections", "hostd_rows", "hostd_meta", "hostd_indexes"}
+var dumpedTables = []string{"hostd_info", "hostd_outbox", "hostd_collections", "hostd_rows", "hostd_meta", "hostd_indexes", "hostd_keyed", expiryTable}
 
 // StartsDump reports whether a script that creates this table has hostd's tables in it.
 func StartsDump(table string) bool { return table == "hostd_info" || table == "hostd_rows" }
@@ -30,10 +30,13 @@ func DumpedAs(name string) (temporary string, isHostds bool) {
 func (tx *Tx) RestoreDump(ctx context.Context) (documents int64, err error) {
 	apply := func(ops ...protocol.Op) error {
 		r, err := NewRequest("", ops)
-		if err != nil {
-			return err
+		if err == nil {
+			_, err = tx.ApplyPart(r)
 		}
-		return tx.ApplyPart(r)
+		return err
+	}
+	addIndex := func(r Record) error {
+		return apply(protocol.Op{Kind: protocol.OpIndex, Collection: r.Text(0), Value: r.Bytes(1)})
 	}
 	steps := []struct {
 		table, query string
@@ -42,6 +45,8 @@ func (tx *Tx) RestoreDump(ctx context.Context) (documents int64, err error) {
 		{"hostd_info", `SELECT format FROM %s`, checkDumpedFormat},
 		{"hostd_outbox", `SELECT 1 FROM %s`, func(Record) error { return errUnsentInDump }},
 		{"hostd_collections", `SELECT name, schema FROM %s`, tx.restoreSchema},
+		{"hostd_indexes", `SELECT collection, definition FROM %s`, addIndex}, // before the rows, and so built with them
+		{"hostd_keyed", `SELECT collection, definition FROM %s`, addIndex},
 		{"hostd_rows", `SELECT collection, key, value, meta FROM %s`, func(r Record) error {
 			documents++
 			ops := []protocol.Op{{Kind: protocol.OpInsert, Collection: r.Text(0), Key: r.Text(1), Value: r.Bytes(2)}}
@@ -53,8 +58,8 @@ func (tx *Tx) RestoreDump(ctx context.Context) (documents int64, err error) {
 		{"hostd_meta", `SELECT collection, name, value FROM %s`, func(r Record) error {
 			return apply(protocol.Op{Kind: protocol.OpMeta, Collection: r.Text(0), Name: r.Text(1), Value: r.Bytes(2)})
 		}},
-		{"hostd_indexes", `SELECT collection, definition FROM %s`, func(r Record) error {
-			return apply(protocol.Op{Kind: protocol.OpIndex, Collection: r.Text(0), Value: r.Bytes(1)})
+		{expiryTable, `SELECT collection, key, at FROM %s JOIN temp.dumped_hostd_rows USING(collection, key, version)`, func(r Record) error {
+			return tx.setExpiry(r.Text(0), r.Text(1), r.Int(2))
 		}},
 	}
 	for _, step := range steps {

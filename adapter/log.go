@@ -54,6 +54,9 @@ func (tx *Tx) appendEntry(r *protocol.Request, results string) error {
 func (tx *Tx) dropCommit() {
 	tx.changes.reset()
 	tx.collections = nil
+	if tx.changedParts {
+		tx.forgetParts()
+	}
 	for _, o := range tx.observers {
 		o.Drop()
 	}

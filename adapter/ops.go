@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
+	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
@@ -17,9 +19,9 @@ type opSpec struct {
 	// brings the op into the form that is hashed and stored. It may replace a
 	// field, but not write to the memory behind one, which is the caller's.
 	check func(op *protocol.Op) error
-	// features are the capabilities that a leader needs for some ops of the kind.
-	// For all of them it needs the one that is named as the kind is.
-	features []feature
+	// needed, if set, lists the capabilities that a leader needs for an op, besides those
+	// that are named as its kind and as its fields are.
+	needed func(op *protocol.Op) []string
 
 	// readsRow has the op's row read for precondition and apply.
 	readsRow bool
@@ -28,6 +30,8 @@ type opSpec struct {
 	// singleWrite promises that, given a key, apply writes with one statement and
 	// cannot refuse after it. A request of just that op needs no savepoint.
 	singleWrite bool
+	// keepsExpiry says that the op's row expires when it would have. Any other write clears that.
+	keepsExpiry bool
 	// unboundedResult says that only maxResults limits what apply returns.
 	unboundedResult bool
 	// apply returns the op's result, or nil. It changes rows through PutRow,
@@ -35,61 +39,82 @@ type opSpec struct {
 	apply func(ctx context.Context, tx *Tx, op *protocol.Op, old protocol.Row) (json.RawMessage, error)
 }
 
-// feature is a use of an op that a leader may not know, though it knows the kind.
-// An older leader would skip the field that it does not know, and commit the rest.
-type feature struct {
-	capability string
-	usedBy     func(op *protocol.Op) bool
-}
-
 // opSpecs is the table of ops. Its keys and capabilities go over the bus, so
 // those of a release never change.
 var opSpecs = map[protocol.OpKind]*opSpec{
 	protocol.OpPut: {
-		needs: []string{"collection", "key", "value"}, may: []string{"ifVersion"},
+		needs: []string{"collection", "key", "value"}, may: []string{"ifVersion", "ifExists", "ttlMs"},
 		check: checkDocument, singleWrite: true, apply: applyPut,
 	},
 	protocol.OpInsert: {
-		needs: []string{"collection", "key", "value"}, may: []string{"ifVersion"},
-		check: checkDocument, readsRow: true, precondition: requireAbsent, singleWrite: true, apply: applyPut,
+		needs: []string{"collection", "value"}, may: []string{"key", "generateKey", "ifVersion", "ttlMs"},
+		check: checkInsert, readsRow: true, precondition: requireAbsent, singleWrite: true, apply: applyInsert,
 	},
-	protocol.OpPatch: {
-		needs: []string{"collection", "key", "value"}, may: []string{"ifVersion"},
-		check: checkDocument, readsRow: true, singleWrite: true, apply: applyPatch,
-	},
+	protocol.OpPatch: patchSpec,
 	protocol.OpIncr: {
-		needs: []string{"collection", "key", "field"}, may: []string{"by", "ifVersion"},
-		check: checkIncr, readsRow: true, singleWrite: true, apply: applyIncr,
+		needs: []string{"collection", "key", "field"}, may: []string{"by", "ifVersion", "ifExists"},
+		check: checkIncr, readsRow: true, singleWrite: true, keepsExpiry: true, apply: applyIncr,
+	},
+	protocol.OpUpdate: {
+		needs: []string{"collection"}, may: []string{"where", "args", "orderBy", "limit", "offset", "value", "unset"},
+		check: checkUpdate, needed: selectionCapabilities, apply: applyUpdate,
 	},
 	protocol.OpDelete: {
-		needs: []string{"collection"}, may: []string{"key", "where", "args", "ifVersion"},
-		check: checkDelete, features: []feature{{"where", hasFilter}}, singleWrite: true, apply: applyDelete,
+		needs: []string{"collection"}, may: []string{"key", "where", "args", "orderBy", "limit", "offset", "ifVersion", "ifExists"},
+		check: checkDelete, needed: selectionCapabilities, singleWrite: true, apply: applyDelete,
+	},
+	protocol.OpCheck: {
+		needs: []string{"collection", "key"}, may: []string{"ifVersion", "ifExists"},
+		check: checkCheck, singleWrite: true, apply: applyCheck,
 	},
 	protocol.OpTruncate: {
 		needs: []string{"collection"},
 		apply: applyTruncate,
 	},
 	protocol.OpMeta: {
-		needs: []string{"collection", "value"}, may: []string{"key", "name", "ifVersion"},
-		check: checkMeta, singleWrite: true, apply: applyMeta,
+		needs: []string{"collection", "value"}, may: []string{"key", "name", "ifVersion", "ifExists"},
+		check: checkMeta, singleWrite: true, keepsExpiry: true, apply: applyMeta,
 	},
 	protocol.OpSQL: {
-		needs: []string{"sql"}, may: []string{"args"},
+		needs: []string{"sql"}, may: []string{"args", "ifChanges"},
 		check: checkSQL, unboundedResult: true, apply: applySQL,
 	},
 	protocol.OpIndex: {
 		needs: []string{"collection", "value"},
-		check: checkIndex, apply: applyIndex,
+		check: checkIndex, needed: indexCapabilities, apply: applyIndex,
 	},
 	protocol.OpDropIndex: {
 		needs: []string{"collection", "value"},
-		check: checkIndex, apply: applyDropIndex,
+		check: checkIndex, needed: indexCapabilities, apply: applyDropIndex,
 	},
+}
+
+// patchSpec has a name as an update is a patch of each row.
+var patchSpec = &opSpec{
+	needs: []string{"collection", "key"}, may: []string{"value", "unset", "ifVersion", "ifExists", "ttlMs"},
+	check: checkPatch, readsRow: true, singleWrite: true, keepsExpiry: true, apply: applyPatch,
 }
 
 func checkDocument(op *protocol.Op) (err error) {
 	op.Value, err = protocol.CheckDocument(op.Value)
 	return err
+}
+
+func checkInsert(op *protocol.Op) error {
+	if op.Key == "" && !op.GenerateKey {
+		return protocol.Errorf(protocol.Invalid, "insert needs a key that is not empty, or generateKey")
+	} else if op.Key != "" && op.GenerateKey {
+		return protocol.Errorf(protocol.Invalid, "insert takes either a key or generateKey")
+	}
+	return checkDocument(op)
+}
+
+// applyInsert returns the key, if that was generated.
+func applyInsert(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (key json.RawMessage, _ error) {
+	if op.GenerateKey {
+		key = jsondoc.AppendString(nil, op.Key)
+	}
+	return key, tx.PutRow(op.Collection, op.Key, op.Value)
 }
 
 func requireAbsent(op *protocol.Op, old protocol.Row) error {
@@ -103,8 +128,29 @@ func applyPut(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.
 	return nil, tx.PutRow(op.Collection, op.Key, op.Value)
 }
 
+// checkPatch sorts the fields to unset.
+func checkPatch(op *protocol.Op) error {
+	if len(op.Value) == 0 && len(op.Unset) == 0 {
+		return protocol.Errorf(protocol.Invalid, "%s needs a value that is not empty, or fields to unset", op.Kind)
+	} else if len(op.Value) == 0 {
+		op.Value = json.RawMessage(`{}`)
+	}
+	err := checkDocument(op)
+	for _, name := range op.Unset {
+		err = cmp.Or(err, protocol.CheckText("field name", name, protocol.MaxKey))
+	}
+	if err != nil || len(op.Unset) == 0 {
+		return err
+	}
+	op.Unset = slices.Compact(slices.Sorted(slices.Values(op.Unset)))
+	if name, both := jsondoc.FieldAmong(op.Value, op.Unset); both {
+		return protocol.Errorf(protocol.Invalid, "%s both sets and unsets the field %q", op.Kind, name)
+	}
+	return nil
+}
+
 func applyPatch(_ context.Context, tx *Tx, op *protocol.Op, old protocol.Row) (json.RawMessage, error) {
-	value, err := protocol.Patch(old.Value, op.Value)
+	value, err := protocol.Patch(old.Value, op.Value, op.Unset...)
 	if err != nil {
 		return nil, err
 	}
@@ -128,29 +174,32 @@ func applyIncr(_ context.Context, tx *Tx, op *protocol.Op, old protocol.Row) (js
 	return sum, tx.PutRow(op.Collection, op.Key, value)
 }
 
-func hasFilter(op *protocol.Op) bool { return len(op.Where) > 0 }
-
-// checkDelete stores a filter as its tree, so that both forms hash alike.
 func checkDelete(op *protocol.Op) error {
-	if (op.Key != "") == hasFilter(op) || op.Key != "" && len(op.Args) > 0 {
+	if (op.Key != "") == protocol.Selects(op) || op.Key != "" && len(op.Args)+len(op.OrderBy) > 0 {
 		return protocol.Errorf(protocol.Invalid, "delete needs either a key that is not empty, or a filter in where")
 	}
 	if op.Key != "" {
 		return nil
 	}
-	filter, err := op.Filter()
-	if err == nil {
-		op.Args = nil
-		op.Where, err = filter.MarshalJSON()
-	}
-	return err
+	return checkSelection(op)
 }
 
 func applyDelete(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {
-	if hasFilter(op) {
-		return tx.deleteWhere(op)
+	if op.Key == "" {
+		return tx.deleteSelected(op)
 	}
 	return nil, tx.DeleteRow(op.Collection, op.Key)
+}
+
+func checkCheck(op *protocol.Op) error {
+	if op.IfVersion == nil && !op.IfExists {
+		return protocol.Errorf(protocol.Invalid, "check needs ifVersion or ifExists")
+	}
+	return nil
+}
+
+func applyCheck(context.Context, *Tx, *protocol.Op, protocol.Row) (json.RawMessage, error) {
+	return nil, nil
 }
 
 func applyTruncate(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (json.RawMessage, error) {

@@ -29,11 +29,14 @@ func (tx *Tx) putRun(ops []protocol.Op) (done bool, err error) {
 	}
 	ops, collection := ops[:runLength], ops[0].Collection
 	unfit := func(op protocol.Op) bool {
-		return op.Kind != protocol.OpPut || op.IfVersion != nil || op.Collection != collection || len(op.Value) > maxRunValue
+		return op.Kind != protocol.OpPut || op.IfVersion != nil || op.IfExists || op.TTLMs != nil || op.Collection != collection || len(op.Value) > maxRunValue
 	}
 	cares := func(o Observer) bool { return !o.IgnoresPuts(collection) }
 	if slices.ContainsFunc(ops, unfit) || slices.ContainsFunc(tx.observers, cares) {
 		return false, nil
+	}
+	if expiring, err := tx.expiring(collection); expiring || err != nil {
+		return false, err
 	}
 	args := append(make([]driver.Value, 0, 2+2*runLength), collection, tx.NextVersion())
 	for i := range ops {
@@ -44,8 +47,8 @@ func (tx *Tx) putRun(ops []protocol.Op) (done bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	for i := range ops {
-		tx.changes.add(protocol.Change{Collection: collection, Key: ops[i].Key, Op: protocol.OpPut, Value: ops[i].Value})
+	for i := 0; i < len(ops) && err == nil; i++ {
+		err = tx.wrote(protocol.Change{Collection: collection, Key: ops[i].Key, Op: protocol.OpPut, Value: ops[i].Value})
 	}
-	return true, nil
+	return true, err
 }

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"encoding/json"
-	"strconv"
+	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/query"
@@ -73,17 +72,62 @@ func (c *Conn) createFilterFunction() error {
 	return err
 }
 
-func (c *Conn) selectStatement(ctx context.Context, collection string, q query.Query) (query.Statement, error) {
-	indexes, err := c.indexesOf(ctx, collection)
-	if err = cmp.Or(err, c.checkRepeats(collection, q.Where)); err != nil {
-		return query.Statement{}, err
+// table is a collection as a query finds it at a time, in Unix milliseconds.
+func (c *Conn) table(ctx context.Context, now int64, collection string, where query.Expr) (t query.Table, err error) {
+	t.Collection = collection
+	indexes, err := c.Indexes(ctx, collection)
+	if err = cmp.Or(err, c.checkRepeats(collection, where)); err != nil {
+		return t, err
 	}
-	return q.Select(collection, indexes)
+	for _, index := range indexes {
+		if index.keyed == nil {
+			t.Native = append(t.Native, index.Index)
+		} else if index.Ready() {
+			t.Keyed = append(t.Keyed, index.keyed)
+		}
+	}
+	if len(t.Keyed) > 0 {
+		if t.Stale, err = c.hasStale(collection); err != nil {
+			return t, err
+		}
+	}
+	expired, err := c.hasExpired(collection, now)
+	if expired {
+		t.ExpiredBy = now
+	}
+	return t, err
 }
 
-// Query streams the rows of a valid query.
+func (c *Conn) selectStatement(ctx context.Context, now int64, collection string, q query.Query) (query.Statement, error) {
+	t, err := c.table(ctx, now, collection, q.Where)
+	if err != nil {
+		return query.Statement{}, err
+	}
+	if q.Grouping != nil {
+		q = query.Query{Where: q.Where}
+	}
+	return t.Select(q)
+}
+
+// Query streams the rows of a valid query, or its groups.
 func (c *Conn) Query(ctx context.Context, collection string, q query.Query, visit func(protocol.Row) bool) error {
-	s, err := c.selectStatement(ctx, collection, q)
+	now := time.Now().UnixMilli()
+	if q.Grouping == nil {
+		return c.queryAt(ctx, now, collection, q, visit)
+	}
+	tally := query.NewTally(q.Grouping, false)
+	err := c.queryAt(ctx, now, collection, q, func(row protocol.Row) bool {
+		tally.Put(row.Key, row.Value)
+		return true
+	})
+	if err == nil {
+		tally.Each(q, func(key string, doc []byte) bool { return visit(protocol.Row{Key: key, Value: doc}) })
+	}
+	return err
+}
+
+func (c *Conn) queryAt(ctx context.Context, now int64, collection string, q query.Query, visit func(protocol.Row) bool) error {
+	s, err := c.selectStatement(ctx, now, collection, q)
 	if err != nil {
 		return err
 	}
@@ -94,11 +138,11 @@ func (c *Conn) Query(ctx context.Context, collection string, q query.Query, visi
 
 // Count counts the rows that match.
 func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (n int64, err error) {
-	indexes, err := c.indexesOf(ctx, collection)
-	if err = cmp.Or(err, c.checkRepeats(collection, where)); err != nil {
+	t, err := c.table(ctx, time.Now().UnixMilli(), collection, where)
+	if err != nil {
 		return 0, err
 	}
-	err = c.runQuery(ctx, where.Count(collection, indexes), func(r Record) bool {
+	err = c.runQuery(ctx, t.Count(where), func(r Record) bool {
 		n = r.Int(0)
 		return true
 	})
@@ -107,7 +151,7 @@ func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (
 
 // QueryPlan returns the statement for a valid query, and SQLite's plan for it.
 func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) (s query.Statement, steps []string, err error) {
-	if s, err = c.selectStatement(ctx, collection, q); err != nil {
+	if s, err = c.selectStatement(ctx, time.Now().UnixMilli(), collection, q); err != nil {
 		return s, nil, err
 	}
 	err = c.runQuery(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r Record) bool {
@@ -117,30 +161,10 @@ func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) 
 	return s, steps, err
 }
 
-// keysToDelete returns the first keys that a filter matches, and whether there may be more.
-func (tx *Tx) keysToDelete(collection string, filter query.Expr) (keys []string, more bool, err error) {
-	// Each page costs a search of what is left, so pages are large.
-	const pageBytes, keyOverhead = 32 << 20, 16
-	size := 0
-	// No caller's context: an interrupt would roll back the whole batch.
-	err = tx.Query(context.Background(), collection, query.Query{Where: filter}, func(row protocol.Row) bool {
-		keys, size = append(keys, row.Key), size+keyOverhead+len(row.Key)
-		return size < pageBytes
-	})
-	return keys, size >= pageBytes, err
-}
-
-// deleteWhere returns how many rows it removed. Watchers hear of each.
-func (tx *Tx) deleteWhere(op *protocol.Op) (json.RawMessage, error) {
-	filter, err := op.Filter()
-	var deleted int64
-	for more := true; more && err == nil; {
-		var keys []string
-		keys, more, err = tx.keysToDelete(op.Collection, filter)
-		for i := 0; i < len(keys) && err == nil; i++ {
-			err = cmp.Or(tx.DeleteRow(op.Collection, keys[i]), tx.checkTime())
-		}
-		deleted += int64(len(keys))
+// Reading runs reads that see what the transaction has written.
+func (tx *Tx) Reading(read func(*Conn) error) error {
+	if err := tx.rekey(); err != nil {
+		return err
 	}
-	return strconv.AppendInt(nil, deleted, 10), err
+	return read(tx.conn)
 }

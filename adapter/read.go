@@ -19,7 +19,16 @@ func (c *Conn) Version() (int64, error) {
 
 // Row returns a row. That of a missing one has version 0 and no value.
 func (c *Conn) Row(collection, key string) (protocol.Row, error) {
-	r, err := c.QueryRow(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+	return c.row(`SELECT version, meta, value FROM hostd_documents WHERE collection = ? AND key = ?`, collection, key)
+}
+
+// Row also finds one that has expired: for a writer that is there until it is deleted.
+func (tx *Tx) Row(collection, key string) (protocol.Row, error) {
+	return tx.row(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+}
+
+func (c *Conn) row(query, collection, key string) (protocol.Row, error) {
+	r, err := c.QueryRow(query, collection, key)
 	if r == nil {
 		return protocol.Row{Key: key}, err
 	}
@@ -28,7 +37,7 @@ func (c *Conn) Row(collection, key string) (protocol.Row, error) {
 
 // Rows streams a collection in the order of its keys.
 func (c *Conn) Rows(ctx context.Context, collection string, visit func(protocol.Row) bool) error {
-	return c.QueryEach(ctx, `SELECT key, version, meta, value FROM hostd_rows WHERE collection = ? ORDER BY key`,
+	return c.QueryEach(ctx, `SELECT key, version, meta, value FROM hostd_documents WHERE collection = ? ORDER BY key`,
 		[]driver.Value{collection}, func(r Record) bool {
 			return visit(protocol.Row{Key: r.Text(0), Version: r.Int(1), Meta: r.Bytes(2), Value: r.Bytes(3)})
 		})
@@ -46,7 +55,7 @@ func (c *Conn) Meta(ctx context.Context, collection string) (map[string]json.Raw
 // Collections visits, by name, each collection that has rows or metadata.
 func (c *Conn) Collections(ctx context.Context, visit func(name string, rows int64)) error {
 	return c.QueryEach(ctx, `SELECT collection, sum(n) FROM (
-			SELECT collection, count(*) AS n FROM hostd_rows GROUP BY collection
+			SELECT collection, count(*) AS n FROM hostd_documents GROUP BY collection
 			UNION ALL SELECT collection, 0 FROM hostd_meta)
 		GROUP BY collection ORDER BY collection`, nil, func(r Record) bool {
 		visit(r.Text(0), r.Int(1))

@@ -69,16 +69,32 @@ func checkOp(op *protocol.Op) error {
 	if err != nil {
 		return err
 	}
-	if op.IfVersion != nil {
-		if *op.IfVersion < 0 || op.Key == "" {
-			return protocol.Errorf(protocol.Invalid, "ifVersion needs a key and a version of 0 or more")
-		}
-		op.IfVersion = new(*op.IfVersion)
+	if err := checkConditionsAndTTL(op); err != nil {
+		return err
 	}
 	if spec.check == nil {
 		return nil
 	}
 	return spec.check(op)
+}
+
+func checkConditionsAndTTL(op *protocol.Op) error {
+	for _, number := range []**int64{&op.IfVersion, &op.IfChanges, &op.TTLMs} {
+		if *number != nil {
+			*number = new(**number) // the caller's may change
+		}
+	}
+	switch {
+	case op.IfVersion != nil && (*op.IfVersion < 0 || op.Key == ""):
+		return protocol.Errorf(protocol.Invalid, "ifVersion needs a key and a version of 0 or more")
+	case op.IfExists && op.Key == "":
+		return protocol.Errorf(protocol.Invalid, "ifExists needs a key")
+	case op.IfChanges != nil && *op.IfChanges < 0:
+		return protocol.Errorf(protocol.Invalid, "ifChanges needs a count of 0 or more")
+	case op.TTLMs != nil:
+		return checkTTL(*op.TTLMs)
+	}
+	return nil
 }
 
 func (spec *opSpec) checkFields(op *protocol.Op) error {

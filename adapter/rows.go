@@ -7,7 +7,7 @@ import (
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// PutRow creates or replaces a row's document, and keeps its metadata.
+// PutRow creates or replaces a row's document, keeps its metadata and clears its expiry.
 func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	observers, before, err := tx.beforeChange(collection, key)
 	if err != nil {
@@ -20,7 +20,9 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	if err != nil {
 		return tx.uniqueConflict(collection, key, value, err)
 	}
-	tx.changes.add(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value})
+	if err := tx.wrote(protocol.Change{Collection: collection, Key: key, Op: protocol.OpPut, Value: value}); err != nil {
+		return err
+	}
 	return observers.tell(collection, before, protocol.Row{Key: key, Version: tx.NextVersion(), Meta: before.Meta, Value: value})
 }
 
@@ -34,7 +36,9 @@ func (tx *Tx) DeleteRow(collection, key string) error {
 	if n == 0 || err != nil {
 		return err
 	}
-	tx.changes.add(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete})
+	if err := tx.wrote(protocol.Change{Collection: collection, Key: key, Op: protocol.OpDelete}); err != nil {
+		return err
+	}
 	return observers.tell(collection, before, protocol.Row{Key: key})
 }
 
@@ -43,12 +47,21 @@ func (tx *Tx) Truncate(collection string) error {
 	if err := tx.observeTruncate(collection); err != nil {
 		return err
 	}
-	if err := tx.Do(`DELETE FROM hostd_rows WHERE collection = ?`, collection); err != nil {
+	if err := tx.emptyingIndexes(collection, func() error { return tx.Do(`DELETE FROM hostd_rows WHERE collection = ?`, collection) }); err != nil {
 		return err
 	}
-	tx.changes.add(protocol.Change{Collection: collection, Op: protocol.OpTruncate})
+	if err := tx.wrote(protocol.Change{Collection: collection, Op: protocol.OpTruncate}); err != nil {
+		return err
+	}
 	clear(tx.collections)
 	return tx.Do(`INSERT INTO hostd_collections(name, epoch) VALUES(?, 1) ON CONFLICT DO UPDATE SET epoch = epoch + 1`, collection)
+}
+
+// wrote follows each change to documents.
+func (tx *Tx) wrote(change protocol.Change) error {
+	tx.changes.add(change)
+	tx.rekeyLimit++
+	return tx.clearExpiry(change.Collection, change.Key)
 }
 
 // SetMeta sets the metadata of the row key or, if that is empty, the

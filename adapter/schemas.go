@@ -19,7 +19,7 @@ func (c *Conn) Schema(collection string) (int64, error) {
 
 // HasRows reports whether a collection has any row.
 func (c *Conn) HasRows(collection string) (bool, error) {
-	r, err := c.QueryRow(`SELECT 1 FROM hostd_rows WHERE collection = ? LIMIT 1`, collection)
+	r, err := c.QueryRow(`SELECT 1 FROM hostd_documents WHERE collection = ? LIMIT 1`, collection)
 	return r != nil, err
 }
 
@@ -56,11 +56,10 @@ func (tx *Tx) SetSchema(collection string, version int64) error {
 }
 
 // ApplyPart adds the ops of a request without SQL to the commit under way, with
-// no receipt. After any error the transaction must be rolled back.
-func (tx *Tx) ApplyPart(r *protocol.Request) error {
-	err := tx.checkSchemas(r.Schemas)
-	if err == nil {
-		_, err = tx.applyOps(context.Background(), r.Ops)
+// no receipt, and returns their results. After any error the transaction must be rolled back.
+func (tx *Tx) ApplyPart(r *protocol.Request) (results string, err error) {
+	if err := tx.checkSchemas(r.Schemas); err != nil {
+		return "", err
 	}
-	return err
+	return tx.applyOps(context.Background(), r.Ops)
 }

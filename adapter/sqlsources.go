@@ -50,7 +50,7 @@ func (s *Statement) Sources(ctx context.Context, args []driver.NamedValue) (Sour
 		FROM main.sqlite_schema WHERE rootpage > 0`, nil, func(r Record) bool {
 		switch table, shadow := r.Text(1), r.Int(2) != 0; {
 		case !roots[r.Int(0)]:
-		case table == "hostd_rows":
+		case table == "hostd_rows" || table == expiryTable:
 			sources.Documents = true
 		case shadow || reserved(table) || strings.HasPrefix(table, "sqlite_"):
 			sources.Anything = true

@@ -32,8 +32,14 @@ type Tx struct {
 	// recalled says that a request was answered from its receipt.
 	recalled bool
 	// overdue is when the request under way is given up. It is zero outside one.
-	overdue   time.Time
-	observers []Observer
+	overdue time.Time
+	// now is the time at which the ops under way apply, in Unix milliseconds.
+	now int64
+	// rekeyLimit is how many stale rows the transaction brings up to date: no fewer than it has written.
+	rekeyLimit int64
+	// changedParts says that what is known of them must go if the transaction, or part of it, is undone.
+	changedParts, committed bool
+	observers               []Observer
 
 	collections map[string]CollectionInfo
 }
@@ -48,6 +54,8 @@ type baseline struct {
 	start      position
 	// noReceiptFrom has, by sender, the seq from which its generated ids have no receipt.
 	noReceiptFrom map[int64]int64
+	// knownParts is nil until they are asked for.
+	knownParts *parts
 	// dataVersion changes once another connection has written, and so outdates all this.
 	dataVersion uint32
 }
@@ -153,6 +161,9 @@ func (tx *Tx) readBaseline() error {
 
 // Rollback ends the transaction if it is still open.
 func (tx *Tx) Rollback() {
+	if !tx.committed && tx.changedParts {
+		tx.forgetParts()
+	}
 	if tx.InTransaction() {
 		_ = tx.Do(`ROLLBACK`) // after an I/O error SQLite ends it all the same
 	}

@@ -57,6 +57,9 @@ func applySQL(ctx context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 		return nil, UserError(err)
 	}
 	tx.addTablesChange()
+	if want := op.IfChanges; want != nil && effect.changes != *want {
+		return nil, protocol.Coded(protocol.Conflict, protocol.CodeChanges, "the statement changed %d rows, not %d", effect.changes, *want)
+	}
 	if list != nil {
 		list = append(list, ']')
 	}

@@ -2,6 +2,8 @@ package adapter
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/hostd/hostd/internal/sqlite"
 )
@@ -32,8 +34,8 @@ var invariants = []string{
 	WHERE r.value IS NOT iif(last.op = 'put' AND last.place > ifnull(cleared.place, 0), last.value, NULL)`,
 }
 
-// Verify checks the file's pages, and that the rows agree with the log. It
-// returns the first few faults.
+// Verify checks the file's pages, and that the rows agree with the log and the indexes. It
+// returns the first few faults, and must run in a transaction.
 func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 	const enough = 20
 	run := func(query string) error {
@@ -51,5 +53,38 @@ func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 			err = run(query)
 		}
 	}
+	if err != nil {
+		return faults, err
+	}
+	indexes, err := c.Indexes(ctx, "")
+	for _, x := range indexes {
+		if x.keyed == nil || !x.Ready() {
+			continue
+		}
+		if sound, err := c.hasItsEntries(ctx, x); err != nil {
+			return faults, err
+		} else if !sound {
+			faults = append(faults, fmt.Sprintf("the index %s of %q does not match the rows: drop it, and add it again", x.Index, x.Collection))
+		}
+	}
 	return faults, err
+}
+
+// hasItsEntries reports whether a keyed index has those of each row, and no others.
+func (c *Conn) hasItsEntries(ctx context.Context, x StoredIndex) (bool, error) {
+	find, wanted := `SELECT 1 FROM `+x.table()+` WHERE `+strings.Join(x.keyed.Columns(), " = ? AND ")+` = ?`, 0
+	for after, more := "", true; more; more = after != "" {
+		entries, last, err := c.entriesAfter(ctx, x, after)
+		if err != nil {
+			return false, err
+		}
+		for _, entry := range entries {
+			if found, err := c.QueryRow(find, entry...); found == nil {
+				return false, err
+			}
+		}
+		after, wanted = last, wanted+len(entries)
+	}
+	count, err := c.QueryRow(`SELECT count(*) FROM ` + x.table())
+	return err == nil && count.Int(0) == int64(wanted), err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -116,10 +117,15 @@ func (r *Router) destination(route *Route, request *protocol.Request) inflight.D
 	switch {
 	case route.hub != nil:
 		return inflight.Destination{Term: route.term}
-	case route.peer != nil && adapter.CommittableBy(request, route.peer.Hub().Capabilities) && (!r.config.OwnSQL || !request.HasSQL()):
+	case route.peer != nil && r.committableBy(request, route.peer.Hub().Capabilities):
 		return inflight.Destination{Hub: true, Term: route.term}
 	}
 	return inflight.Destination{}
+}
+
+func (r *Router) committableBy(request *protocol.Request, capabilities []string) bool {
+	return adapter.CommittableBy(request, capabilities) && (!r.config.OwnSQL || !request.HasSQL()) &&
+		(slices.Contains(capabilities, adapter.CapabilityExpiry) || !r.file.TouchesExpiry(request))
 }
 
 // forward sends a request to the leader. It is called with r.mu held.

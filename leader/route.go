@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,6 +89,12 @@ func (r *Router) currentRoute() *Route {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.route
+}
+
+// LeaderCan reports whether the member follows a leader that has a capability.
+func (r *Router) LeaderCan(capability string) bool {
+	route := r.currentRoute()
+	return route != nil && route.peer != nil && slices.Contains(route.peer.Hub().Capabilities, capability)
 }
 
 // Mode is how the member commits on this route.

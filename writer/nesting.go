@@ -71,6 +71,6 @@ func (w *Writer) CheckNotNested(ctx context.Context) error {
 	case <-ctx.Done():
 	case <-time.After(time.Second):
 	}
-	return protocol.Errorf(protocol.Invalid, "this goroutine has an SQL write transaction open, and a write outside it would wait for it for ever: "+
+	return protocol.Errorf(protocol.Invalid, "this goroutine has an SQL write transaction open, or a Tx, and a write outside it would wait for it for ever: "+
 		"end the transaction first, or commit sql ops and collection ops together")
 }

@@ -20,9 +20,19 @@ type Op struct {
 	Key        string `json:"key,omitempty" msgpack:"k,omitempty"`
 	// Value is the document, the fields of a patch, the metadata or the index.
 	Value json.RawMessage `json:"value,omitempty" msgpack:"v,omitempty"`
-	// Where, in place of Key, has a delete remove the rows that match: a filter
+	// Unset names top-level fields that a patch or an update removes.
+	Unset []string `json:"unset,omitempty" msgpack:"unset,omitempty"`
+	// Where, in place of Key, picks the rows of a delete or an update: a filter
 	// as text, with Args for its question marks, or as a tree.
 	Where json.RawMessage `json:"where,omitempty" msgpack:"where,omitempty"`
+	// OrderBy, as text or as a list, Limit and Offset pick among those rows.
+	OrderBy json.RawMessage `json:"orderBy,omitempty" msgpack:"orderBy,omitempty"`
+	Limit   *int            `json:"limit,omitempty" msgpack:"limit,omitempty"`
+	Offset  int             `json:"offset,omitempty" msgpack:"offset,omitempty"`
+	// GenerateKey, in place of Key, has an insert make one that sorts by time, and give it as its result.
+	GenerateKey bool `json:"generateKey,omitempty" msgpack:"generateKey,omitempty"`
+	// TTLMs has the row of a put, an insert or a patch expire so many milliseconds after the commit.
+	TTLMs *int64 `json:"ttlMs,omitempty" msgpack:"ttlMs,omitempty"`
 	// Field is the top-level field that an incr adds By to.
 	Field string      `json:"field,omitempty" msgpack:"field,omitempty"`
 	By    json.Number `json:"by,omitempty" msgpack:"by,omitempty"`
@@ -30,9 +40,13 @@ type Op struct {
 	Name string `json:"name,omitempty" msgpack:"name,omitempty"`
 	// IfVersion fails the commit unless the row has this version; 0 is no row.
 	IfVersion *int64 `json:"ifVersion,omitempty" msgpack:"if,omitempty"`
+	// IfExists fails the commit if the row is missing.
+	IfExists bool `json:"ifExists,omitempty" msgpack:"ifExists,omitempty"`
 	// SQL is one statement, with Args for its parameters.
 	SQL  string            `json:"sql,omitempty" msgpack:"sql,omitempty"`
 	Args []json.RawMessage `json:"args,omitempty" msgpack:"args,omitempty"`
+	// IfChanges fails the commit unless the statement changes this many rows.
+	IfChanges *int64 `json:"ifChanges,omitempty" msgpack:"ifChanges,omitempty"`
 
 	err error // from building the op; the commit reports it
 }

@@ -53,6 +53,8 @@ func (w *Write) Apply(current []byte) ([]byte, error) {
 		return next, documentError(err)
 	case "delete":
 		return nil, nil
+	case "check":
+		return current, nil
 	default:
 		return nil, errorf(failed, "unsupported", "this build cannot replay the op %q: upgrade hostd", w.Kind)
 	}

@@ -47,7 +47,7 @@ const (
 
 var treatments = map[protocol.OpKind]treatment{
 	protocol.OpPut: replayed, protocol.OpInsert: replayed, protocol.OpPatch: replayed, protocol.OpIncr: replayed,
-	protocol.OpDelete: replayed, protocol.OpTruncate: replayed,
+	protocol.OpDelete: replayed, protocol.OpTruncate: replayed, protocol.OpUpdate: replayed, protocol.OpCheck: replayed,
 	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly,
 }
 
@@ -64,6 +64,10 @@ func (c *capture) Op(op *protocol.Op) error {
 		return err
 	case treatments[op.Kind] == refused:
 		return protocol.Errorf(protocol.Invalid, "the op %q cannot be synced, and %q is bound to the scope %q", op.Kind, op.Collection, c.scope)
+	case op.TTLMs != nil:
+		return protocol.Errorf(protocol.Invalid, "rows of %q cannot expire, as it is bound to the scope %q", op.Collection, c.scope)
+	case op.Kind == protocol.OpUpdate: // a patch with ifExists follows for each row
+		return nil
 	case op.Key == "":
 		// The upstream is told to delete the rows seen here, not any that others have added since.
 		c.deleting = true
@@ -77,8 +81,15 @@ func (c *capture) Op(op *protocol.Op) error {
 	if err != nil {
 		return err
 	}
-	if op.IfVersion != nil {
+	// Builds of the first release may be the ones to send it, and know only this guard, and no unset.
+	if op.IfVersion != nil || op.IfExists || len(op.Unset) > 0 {
 		w.If = jsondoc.Fingerprint(row.Value)
+	}
+	if len(op.Unset) > 0 {
+		if w.Value, err = protocol.Patch(row.Value, op.Value, op.Unset...); err != nil {
+			return err
+		}
+		w.Kind = protocol.OpPut
 	}
 	return c.add(w, row.Value)
 }
@@ -103,6 +114,7 @@ func (c *capture) enterScope(op *protocol.Op) (bool, error) {
 	switch {
 	case err != nil:
 		return false, err
+	case info.Scope == "" && op.Kind == protocol.OpCheck: // it writes nothing, and is decided here
 	case info.Scope == "":
 		c.local = op
 	case c.scope == "":

@@ -9,7 +9,7 @@ import (
 
 func TestEveryReplayedOpCanBeReplayed(t *testing.T) {
 	for kind, treatment := range treatments {
-		if treatment != replayed || kind == protocol.OpTruncate { // which goes up as deletes
+		if treatment != replayed || kind == protocol.OpTruncate || kind == protocol.OpUpdate { // which go up as deletes and patches
 			continue
 		}
 		w := protocol.Write{Kind: kind, Value: json.RawMessage(`{}`), Field: "n", By: json.RawMessage(`1`)}

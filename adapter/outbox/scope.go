@@ -129,6 +129,11 @@ func adopt(tx *adapter.Tx, scope, collection string) error {
 	} else if sourced.OnDemand {
 		return protocol.Errorf(protocol.Conflict, "the collection %q is loaded on demand, so it cannot be synced; once its source is gone, remove its metadata entry %q", collection, adapter.OnDemandMeta)
 	}
+	if expiring, err := tx.Expiring(collection); err != nil {
+		return err
+	} else if expiring {
+		return protocol.Errorf(protocol.Conflict, "the collection %q has rows that expire, so it cannot be synced: put them again without a ttl, or wait until they are gone", collection)
+	}
 	bad, err := tx.QueryRow(`SELECT key FROM hostd_rows WHERE collection = ? AND (instr(CAST(key AS BLOB), x'00') OR NOT json_valid(value))`, collection)
 	if bad != nil {
 		err = cmp.Or[error](checkSyncable("key", bad.Text(0)), protocol.Errorf(protocol.Invalid, "row %q of %q is not valid JSON", bad.Text(0), collection))

@@ -57,18 +57,22 @@ func (a *app) indexAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add COLLECTION FIELD...", Short: "Build an index, unless it exists",
 		Long: `Build an index, unless it exists. It serves equality on its first fields, a range on
-the next, and an order on the rest, as declared or with every direction reversed.`,
-		Example: "  hostd index add users email --unique\n  hostd index add cities country 'population desc'\n  hostd index add todos due --where 'not done'",
+the next, and an order on the rest, as declared or with every direction reversed.
+
+A field can be an expression, or have a collation. each(FIELD) serves 'x' in FIELD, and
+words(FIELD) serves matches. Others go on writing meanwhile, unless the index is unique.`,
+		Example: "  hostd index add users email --unique\n  hostd index add cities country 'population desc'\n  hostd index add todos due --where 'not done'\n" +
+			"  hostd index add tasks 'each(labels)'\n  hostd index add people \"name collate 'sv'\"",
 	}
 	return a.definitionFlags(cmd, func(collection string, index hostd.Index) error {
 		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-			added, err := rawRows(db, collection).AddIndex(ctx, index)
+			added, err := a.addIndex(ctx, cmd, db, collection, index)
 			if err != nil {
 				return err
 			}
 			verb := "already has"
 			if added {
-				verb, a.written = "now has", "the index was added"
+				verb = "now has"
 			}
 			fmt.Fprintln(os.Stderr, term.Escape(fmt.Sprintf("%s %s the index %s", collection, verb, indexSummary(index))))
 			if a.out.Tables() {
@@ -77,6 +81,24 @@ the next, and an order on the rest, as declared or with every direction reversed
 			return a.out.JSON(rpc.IndexAdded{Added: added})
 		}, hostd.OneShot())
 	})
+}
+
+// addIndex lets --timeout bound the commit, and not the build, which takes as long as its rows do.
+func (a *app) addIndex(ctx context.Context, cmd *cobra.Command, db *hostd.DB, collection string, index hostd.Index) (added bool, err error) {
+	c, op := rawRows(db, collection), hostd.AddIndex(collection, index)
+	wanted, _ := op.Index() // it was validated
+	existing, err := c.Indexes(ctx)
+	if err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(existing, func(x hostd.Index) bool { return x.ID == wanted.ID(collection) }) {
+		if _, err := db.Send(ctx, []hostd.Op{op}).Wait(); err != nil {
+			return false, err
+		}
+		added, a.written = true, "the index was added; the same command finishes building it"
+	}
+	again, err := c.AddIndex(cmd.Context(), index)
+	return added || again, err
 }
 
 func (a *app) indexDropCommand() *cobra.Command {
@@ -134,6 +156,9 @@ func indexSummary(index hostd.Index) string {
 	}
 	if index.Where != "" {
 		summary += " where " + index.Where
+	}
+	if index.Building {
+		summary += ", not built yet"
 	}
 	return summary
 }

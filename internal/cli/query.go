@@ -23,15 +23,19 @@ func (a *app) queryCommand() *cobra.Command {
 
 A filter has comparisons, and, or, not, in, like, ilike, is null, is missing, arithmetic,
 paths such as addr.city and tags[0], $key, and functions such as lower, length and year.
+'bug' in labels looks into an array, and matches(title, 'cafe cre') searches for words.
 Text goes in 'single quotes', and an odd field name in "double quotes".`,
 		Example: `  hostd query todos --where "not done and title ilike '%milk%'"
   hostd query users --where 'city = ?' --arg "$CITY" --order 'age desc, name' --limit 20
+  hostd query tasks --group state --select 'count() as n, sum(cost) as cost'
   hostd query jobs --where "state = 'running'" --live`,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeCollection,
 	}
 	var q hostd.Query
 	flags, where := cmd.Flags(), addFilterFlags(cmd, "only the rows that match this `filter`")
-	flags.StringVar(&q.OrderBy, "order", "", "sort by these `fields`, each with asc or desc, and nulls first or last")
+	flags.StringVar(&q.OrderBy, "order", "", "sort by these `fields`, each with collate, asc or desc, and nulls first or last")
+	flags.StringVar(&q.GroupBy, "group", "", "print a group for each value of these `fields`")
+	flags.StringVar(&q.Select, "select", "", "give each group these `aggregates`: count, sum, min, max or avg, each with as NAME")
 	limit := flags.Int("limit", 0, "print at most this many `rows`")
 	flags.IntVar(&q.Offset, "offset", 0, "skip this many `rows`")
 	flags.StringVar(&q.After, "after", "", "go on from the `cursor` that --page gave")
@@ -40,15 +44,21 @@ Text goes in 'single quotes', and an odd field name in "double quotes".`,
 	explain := flags.Bool("explain", false, "print how the query would run")
 	live := flags.Bool("live", false, "keep the result current until interrupted")
 	cmd.MarkFlagsMutuallyExclusive("page", "count", "explain", "live")
-	cmd.MarkFlagsMutuallyExclusive("count", "after")
+	for _, other := range []string{"after", "group", "select"} {
+		cmd.MarkFlagsMutuallyExclusive("count", other)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if q.Where, q.Args = where.text, where.values; flags.Changed("limit") {
 			q.Limit = limit
 		}
-		if err := cmp.Or(where.check(cmd), q.Validate()); err != nil {
+		if err := cmp.Or(checkNotEmpty(cmd, "where", "group", "select"), q.Validate()); err != nil {
 			return err
 		}
-		db, err := a.open(cmd, hostd.ReadOnly())
+		options := []hostd.Option{hostd.ReadOnly()}
+		if *live {
+			options = append(options, hostd.DeletingExpired())
+		}
+		db, err := a.open(cmd, options...)
 		if err != nil {
 			return err
 		}
@@ -76,6 +86,8 @@ func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) er
 	for row, err := range term.Spooled(ctx, a.out, 0, c.Query(ctx, q)) {
 		switch {
 		case err != nil:
+		case !a.out.Tables() && q.GroupBy+q.Select != "":
+			err = a.out.JSON(row.Value)
 		case !a.out.Tables():
 			err = a.out.JSON(row)
 		case len(rows) == tableRows:

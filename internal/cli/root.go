@@ -57,7 +57,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 	}
 	group("Write",
 		a.putCommand(), a.insertCommand(), a.patchCommand(), a.incrCommand(),
-		a.deleteCommand(),
+		a.updateCommand(), a.deleteCommand(),
 		a.commitCommand(),
 		a.sqlCommand(),
 		a.writes("all rows were imported", a.importCommand()), a.writes("all rows were imported", a.importTanStackCommand()),

@@ -29,6 +29,7 @@ is one of those if it is that in JSON, and otherwise text.`,
 	live := cmd.Flags().Bool("live", false, "print the result again whenever it changes")
 	id := cmd.Flags().String("id", "", "a write's id: the same statement under it applies only once")
 	file := cmd.Flags().String("file", "", "run the script at this `path`")
+	cmd.Flags().Int64("if-changes", 0, "fail unless the statement changes this many `rows`")
 	flagged := addSQLArgFlags(cmd)
 	cmd.Args = func(cmd *cobra.Command, words []string) error {
 		if cmd.Flags().Changed("file") {
@@ -38,6 +39,9 @@ is one of those if it is that in JSON, and otherwise text.`,
 	}
 	cmd.RunE = func(cmd *cobra.Command, words []string) error {
 		source, fromFile := *file, cmd.Flags().Changed("file")
+		if cmd.Flags().Changed("if-changes") && (fromFile || words[0] == "-" || *live) {
+			return invalid("--if-changes is for one statement that writes")
+		}
 		if fromFile {
 			return a.sqlScript(cmd, source, flagged.merge(words, 0), *id, *live)
 		} else if words[0] == "-" {
@@ -50,6 +54,10 @@ is one of those if it is that in JSON, and otherwise text.`,
 
 func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id string, live bool) error {
 	op := []hostd.Op{hostd.SQL(statement, args...)}
+	if cmd.Flags().Changed("if-changes") {
+		changes, _ := cmd.Flags().GetInt64("if-changes")
+		op[0].IfChanges = &changes
+	}
 	if err := hostd.Validate(op, hostd.WithID(id)); err != nil {
 		return err
 	}
@@ -59,7 +67,7 @@ func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id 
 	} else if len(statements) == 0 && len(args) == 0 && !live && strings.TrimSpace(statement) != "" {
 		return nil // only a comment
 	}
-	if !live {
+	if !live && op[0].IfChanges == nil {
 		if ran, err := a.runAsScript(cmd, statement, args, id); ran {
 			return err
 		}
@@ -81,8 +89,10 @@ func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id 
 	if cmd.Flags().Changed("timeout") {
 		readCtx = ctx
 	}
-	if err := a.showSQLRows(readCtx, db.QuerySQL(readCtx, statement, args...)); !commitInstead(err, statement, id) {
-		return err
+	if op[0].IfChanges == nil {
+		if err := a.showSQLRows(readCtx, db.QuerySQL(readCtx, statement, args...)); !commitInstead(err, statement, id) {
+			return err
+		}
 	}
 	receipt, err := db.Commit(ctx, op, hostd.WithID(id))
 	if err != nil {

@@ -28,7 +28,7 @@ reaches, a reset is printed instead: read afresh what you keep, and go on.`,
 		if len(args) == 1 {
 			options = append(options, hostd.InCollection(args[0]))
 		}
-		db, err := a.open(cmd, hostd.ReadOnly())
+		db, err := a.open(cmd, hostd.ReadOnly(), hostd.DeletingExpired())
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,13 @@ func (a *app) writeCommand(cmd *cobra.Command, build func(ctx context.Context, a
 			version, _ := cmd.Flags().GetInt64("if-version")
 			options = append(options, hostd.IfVersion(version))
 		}
+		if exists, _ := cmd.Flags().GetBool("if-exists"); exists {
+			options = append(options, hostd.IfExists())
+		}
+		if cmd.Flags().Changed("ttl") {
+			ttl, _ := cmd.Flags().GetDuration("ttl")
+			options = append(options, hostd.WithTTL(ttl))
+		}
 		return a.commit(cmd, ops, options...)
 	}
 	return cmd
@@ -68,6 +75,9 @@ func (a *app) showReceipt(receipt hostd.Receipt) error {
 // rowCommand is writeCommand for one op on one row.
 func (a *app) rowCommand(cmd *cobra.Command, build func(ctx context.Context, args []string) (hostd.Op, error)) *cobra.Command {
 	cmd.Flags().Int64("if-version", 0, "fail unless the row has this `version`; 0: unless it is missing")
+	if cmd.Name() != "insert" {
+		cmd.Flags().Bool("if-exists", false, "fail if the row is missing")
+	}
 	cmd.ValidArgsFunction = a.completeCollection
 	return a.writeCommand(cmd, func(ctx context.Context, args []string) ([]hostd.Op, error) {
 		op, err := build(ctx, args)
@@ -75,14 +85,18 @@ func (a *app) rowCommand(cmd *cobra.Command, build func(ctx context.Context, arg
 	})
 }
 
-func (a *app) documentCommand(name, short, example string, op func(collection, key string, value any) hostd.Op) *cobra.Command {
-	return a.rowCommand(&cobra.Command{
-		Use: name + " COLLECTION KEY JSON|-", Short: short, Example: example, Args: cobra.ExactArgs(3),
-	}, func(ctx context.Context, args []string) (_ hostd.Op, err error) {
-		document := json.RawMessage(args[2])
-		if args[2] == "-" {
-			document, err = readInput(ctx, "-")
-		}
-		return op(args[0], args[1], document), err
-	})
+// documentCommand is rowCommand for an op that can give its row an expiry.
+func (a *app) documentCommand(cmd *cobra.Command, build func(ctx context.Context, args []string) (hostd.Op, error)) *cobra.Command {
+	cmd.Flags().Duration("ttl", 0, "have the row expire after this `time`, such as 30m")
+	return a.rowCommand(cmd, build)
+}
+
+// readDocument returns the first of args, which for - is standard input, or nil if there is none.
+func readDocument(ctx context.Context, args []string) (json.RawMessage, error) {
+	if len(args) == 0 {
+		return nil, nil
+	} else if args[0] == "-" {
+		return readInput(ctx, "-")
+	}
+	return json.RawMessage(args[0]), nil
 }

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -83,8 +84,8 @@ func (o *object) end() (json.RawMessage, error) {
 }
 
 // Patch returns doc, which is nil for a missing row, with the top-level fields
-// of patch replaced or added.
-func Patch(doc, patch []byte) (json.RawMessage, error) {
+// of patch replaced or added, and without those of unset, which is sorted.
+func Patch(doc, patch []byte, unset ...string) (json.RawMessage, error) {
 	given := map[string][]byte{}
 	if err := eachField(patch, func(name, _, value []byte) { given[string(name)] = value }); err != nil {
 		return nil, err
@@ -95,7 +96,9 @@ func Patch(doc, patch []byte) (json.RawMessage, error) {
 			value = replacement
 			delete(given, string(name))
 		}
-		next.add(rawName, value)
+		if _, removed := slices.BinarySearch(unset, string(name)); !removed {
+			next.add(rawName, value)
+		}
 	}); err != nil {
 		return nil, err
 	}
@@ -107,6 +110,16 @@ func Patch(doc, patch []byte) (json.RawMessage, error) {
 		})
 	}
 	return next.end()
+}
+
+// FieldAmong returns a top-level field of a valid document that is among names, which are sorted.
+func FieldAmong(doc []byte, names []string) (name string, found bool) {
+	_ = eachField(doc, func(field, _, _ []byte) {
+		if _, among := slices.BinarySearch(names, string(field)); among {
+			name, found = string(field), true
+		}
+	})
+	return name, found
 }
 
 // Incr returns doc, which is nil for a missing row, with by added to the

@@ -37,7 +37,8 @@ type audience struct {
 }
 
 type waiter struct {
-	result *Result
+	collection string
+	result     view
 	// version is the last that is known not to bear on the result. It is set as the wait begins and ends.
 	version int64
 	// woken gets the next commit that does, or nil if the follower must read the log.
@@ -135,7 +136,7 @@ func (b *Board) wake(w *waiter, commit *protocol.Commit) {
 }
 
 func (b *Board) remove(w *waiter) {
-	name := w.result.collection
+	name := w.collection
 	if a := b.waiting[name]; a != nil {
 		if delete(a.waiters, w); len(a.waiters) == 0 {
 			delete(b.waiting, name)
@@ -145,8 +146,8 @@ func (b *Board) remove(w *waiter) {
 
 // await waits for the next commit that bears on a result, and moves reader past it. The
 // commit is shared, and must not be changed. It is nil if the caller must read on by itself.
-func (b *Board) await(ctx context.Context, result *Result, reader *tail.Reader) *protocol.Commit {
-	w := &waiter{result: result, version: reader.Version, woken: make(chan *protocol.Commit, 1)}
+func (b *Board) await(ctx context.Context, collection string, result view, reader *tail.Reader) *protocol.Commit {
+	w := &waiter{collection: collection, result: result, version: reader.Version, woken: make(chan *protocol.Commit, 1)}
 	if !b.add(w) {
 		return nil
 	}
@@ -171,7 +172,7 @@ func (b *Board) add(w *waiter) bool {
 	if b.reading == nil || w.version < b.reading.version {
 		return false
 	}
-	name := w.result.collection
+	name := w.collection
 	if b.waiting[name] == nil {
 		b.waiting[name] = &audience{collection: tail.NewCollection(name), waiters: map[*waiter]struct{}{}}
 	}

@@ -46,6 +46,14 @@ func (b *Board) Follow(ctx context.Context, collection string, q query.Query, de
 	return err
 }
 
+// view is a [Result] or [Groups].
+type view interface {
+	Version() int64
+	Rows() []protocol.Row
+	Concerns(change protocol.Change, row query.Row) bool
+	Advance(commit protocol.Commit) ([]Diff, error)
+}
+
 // follower is the state of one Follow.
 type follower struct {
 	memberStore
@@ -54,13 +62,18 @@ type follower struct {
 	fail   func(error)
 	yield  func(Update) (bool, error)
 
-	result  *Result
+	result  view
 	release func() // nil while there is no lease
 	more    bool   // whether yield wants more
 }
 
 func (f *follower) run(ctx context.Context, q query.Query) (err error) {
-	if f.result, err = New(f.memberStore, f.collection, q); err != nil {
+	if q.Grouping != nil {
+		f.result, err = NewGroups(f.scan, f.collection, q)
+	} else {
+		f.result, err = New(f.memberStore, f.collection, q)
+	}
+	if err != nil {
 		return err
 	}
 	if err := f.leaseIfDue(); err != nil {
@@ -83,7 +96,7 @@ func (f *follower) commits(ctx context.Context) iter.Seq2[protocol.Commit, error
 		defer reader.Close()
 		defer f.board.join(reader.Version)()
 		for more := true; more; {
-			if commit := f.board.await(ctx, f.result, reader); commit != nil {
+			if commit := f.board.await(ctx, f.collection, f.result, reader); commit != nil {
 				more = yield(*commit, nil)
 				continue
 			}
@@ -147,6 +160,15 @@ func (s memberStore) Query(q query.Query) ([]protocol.Row, int64, error) {
 		err = s.member.AwaitDurable(s.ctx, version)
 	}
 	return rows, version, err
+}
+
+// scan is a [Scan].
+func (s memberStore) scan(where query.Expr, begin func(), visit func(protocol.Row)) (int64, error) {
+	version, err := s.member.Scan(s.ctx, s.collection, query.Query{Where: where}, begin, visit)
+	if err == nil {
+		err = s.member.AwaitDurable(s.ctx, version)
+	}
+	return version, err
 }
 
 func (s memberStore) Meta(key string) (json.RawMessage, error) {

@@ -44,6 +44,8 @@ type Result struct {
 	query      query.Query
 	after      *query.Position
 	end        int // offset plus limit
+	// unversioned says that the rows are groups, whose version stays 0.
+	unversioned bool
 
 	version int64
 	// held is every matching row up to horizon, in order; without a horizon, all of them.
@@ -271,7 +273,9 @@ func (r *Result) changed(old *entry, change protocol.Change) *entry {
 	default:
 		return nil
 	}
-	e.Version = r.version
+	if !r.unversioned {
+		e.Version = r.version
+	}
 	return &e
 }
 

@@ -36,6 +36,9 @@ type Member struct {
 	schemas sync.Map
 
 	statements statements
+	hints      hints
+	// warn logs what a user must see, also with no logger.
+	warn func(message string)
 
 	life  context.Context
 	end   context.CancelFunc
@@ -64,6 +67,14 @@ func (m *Member) ReadOnly() bool { return m.config.Participation == leader.ReadO
 
 // Candidate reports whether the member stands for leader and for roles.
 func (m *Member) Candidate() bool { return m.config.Participation == leader.Candidate }
+
+// FollowsKeeper reports whether the member's leader is another, of a build that does the upkeep of expiry and indexes.
+func (m *Member) FollowsKeeper() bool { return m.router.LeaderCan(adapter.CapabilityExpiry) }
+
+// WriterConfig is that of another member on the same file, for a write or two of this one's.
+func (m *Member) WriterConfig() Config {
+	return Config{Participation: leader.OneShot, MustExist: true, NoBus: true, UnsafeFilesystem: m.config.UnsafeFilesystem, Logger: m.config.Logger}
+}
 
 // Logger is never nil.
 func (m *Member) Logger() *slog.Logger { return m.config.Logger }

@@ -83,9 +83,10 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 		return nil, protocol.AsError(err)
 	}
 	m := assemble(path, config)
+	m.warn = func(message string) { warnings.Warn(message) }
 	m.file.SetPolicy(adapter.Policy{
 		UnsafeFilesystem: config.UnsafeFilesystem || adapter.UnsafeFilesystemAllowed(),
-		Warn:             func(message string) { warnings.Warn(message) },
+		Warn:             m.warn,
 	})
 	if err := m.load(ctx); err != nil {
 		return nil, protocol.AsError(errors.Join(m.file.Explain(err), m.Close()))

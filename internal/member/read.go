@@ -53,16 +53,30 @@ func (m *Member) Version(ctx context.Context) (int64, error) {
 
 // Query returns the whole result of a query, and the version at which it was read.
 func (m *Member) Query(ctx context.Context, collection string, q query.Query) (rows []protocol.Row, version int64, err error) {
+	version, err = m.Scan(ctx, collection, q, func() { rows = nil }, func(row protocol.Row) { rows = append(rows, row) })
+	return rows, version, err
+}
+
+// Scan is Query for rows that need not be kept. It calls begin first, and again if it must start again.
+func (m *Member) Scan(ctx context.Context, collection string, q query.Query, begin func(), visit func(protocol.Row)) (version int64, err error) {
 	ctx, done := m.Interruptible(ctx)
 	defer done()
 	err = m.Snapshot(ctx, func(conn *adapter.Conn, at int64) error {
-		rows, version = nil, at
+		version = at
+		begin()
 		return conn.Query(ctx, collection, q, func(row protocol.Row) bool {
-			rows = append(rows, row)
+			visit(row)
 			return true
 		})
 	})
-	return rows, version, WhyInterrupted(ctx, err)
+	return version, WhyInterrupted(ctx, err)
+}
+
+// BuildIndex is [adapter.File.Build], with the member's transactions.
+func (m *Member) BuildIndex(ctx context.Context, index adapter.StoredIndex) error {
+	ctx, done := m.Interruptible(ctx)
+	defer done()
+	return WhyInterrupted(ctx, m.file.Build(ctx, index, func(step func(*adapter.Tx) error) error { return m.Update(ctx, step) }))
 }
 
 // Collections visits each collection with its count of rows. As counting may take

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/hostd/hostd/adapter"
@@ -13,20 +14,22 @@ import (
 type CommitOptions struct {
 	ID                  string
 	IfVersion, IfSchema *int64
+	IfExists            bool
+	TTLMs               *int64
 	protocol.Gated
 }
 
-// guard returns ops with the option IfVersion in its place.
+// guard returns ops with the options for one op in their place.
 func (o CommitOptions) guard(ops []protocol.Op) ([]protocol.Op, error) {
-	if o.IfVersion == nil {
+	if o.IfVersion == nil && !o.IfExists && o.TTLMs == nil {
 		return ops, nil
 	}
 	if len(ops) != 1 {
-		return nil, protocol.Errorf(protocol.Invalid, "the IfVersion option is for a commit of one op: set each op's own IfVersion")
+		return nil, protocol.Errorf(protocol.Invalid, "IfVersion, IfExists and WithTTL are options for a commit of one op: set each op's own IfVersion, IfExists or TTLMs")
 	}
-	ops = []protocol.Op{ops[0]}
-	ops[0].IfVersion = o.IfVersion
-	return ops, nil
+	op := ops[0]
+	op.IfVersion, op.IfExists, op.TTLMs = cmp.Or(o.IfVersion, op.IfVersion), o.IfExists || op.IfExists, cmp.Or(o.TTLMs, op.TTLMs)
+	return []protocol.Op{op}, nil
 }
 
 // Validate returns the error that ops and options would get as a request of any member.
@@ -49,6 +52,7 @@ func (m *Member) Request(ctx context.Context, ops []protocol.Op, options CommitO
 	if err != nil {
 		return nil, err
 	}
+	m.hintAtOps(ops)
 	request.Fences = m.Fences(ctx)
 	for i := range request.Ops {
 		collection := request.Ops[i].Collection
@@ -86,10 +90,12 @@ func (m *Member) Send(ctx context.Context, ops []protocol.Op, options CommitOpti
 	return m.router.Send(ctx, request)
 }
 
+var errReadOnly = protocol.Errorf(protocol.Invalid, "the database was opened read-only")
+
 // Update runs change in a write transaction in this process, and commits unless it fails.
 func (m *Member) Update(ctx context.Context, change func(*adapter.Tx) error) error {
 	if m.ReadOnly() {
-		return protocol.Errorf(protocol.Invalid, "the database was opened read-only")
+		return errReadOnly
 	}
 	return m.writer.Update(ctx, change)
 }

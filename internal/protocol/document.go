@@ -91,8 +91,8 @@ func DecodeStrict[T any](data []byte, target *T) error {
 }
 
 // Patch is [jsondoc.Patch], with an error of hostd's.
-func Patch(doc, patch []byte) (json.RawMessage, error) {
-	next, err := jsondoc.Patch(doc, patch)
+func Patch(doc, patch []byte, unset ...string) (json.RawMessage, error) {
+	next, err := jsondoc.Patch(doc, patch, unset...)
 	return next, documentError(err)
 }
 

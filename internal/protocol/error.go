@@ -22,6 +22,8 @@ const (
 const (
 	CodeVersion  = "version"   // Conflict: ifVersion did not match
 	CodeExists   = "exists"    // Conflict: insert found the key
+	CodeMissing  = "missing"   // Conflict: ifExists found no row
+	CodeChanges  = "changes"   // Conflict: ifChanges did not match
 	CodeUnique   = "unique"    // Conflict: a unique index or another constraint
 	CodeIDReused = "id_reused" // Conflict: the id belongs to other ops
 	CodeFenced   = "fenced"    // Conflict: the role's term has ended

@@ -17,6 +17,8 @@ const (
 	OpTruncate OpKind = "truncate"
 	OpMeta     OpKind = "meta"
 	OpSQL      OpKind = "sql"
+	OpUpdate   OpKind = "update"
+	OpCheck    OpKind = "check"
 
 	// These two describe an index in Value, and are never changes.
 	OpIndex     OpKind = "index"
@@ -57,6 +59,14 @@ func AppendFieldNames(names []string, o *Op) []string {
 		{"ifVersion", o.IfVersion != nil},
 		{"sql", o.SQL != ""},
 		{"args", len(o.Args) > 0},
+		{"unset", len(o.Unset) > 0},
+		{"orderBy", len(o.OrderBy) > 0},
+		{"limit", o.Limit != nil},
+		{"offset", o.Offset != 0},
+		{"generateKey", o.GenerateKey},
+		{"ttlMs", o.TTLMs != nil},
+		{"ifExists", o.IfExists},
+		{"ifChanges", o.IfChanges != nil},
 	} {
 		if f.set {
 			names = append(names, f.name)

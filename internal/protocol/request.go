@@ -63,7 +63,10 @@ func InOp(index, count int, err error) error {
 
 // OpSize is what an op counts towards MaxCommit.
 func OpSize(o *Op) int {
-	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL)
+	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL) + len(o.OrderBy)
+	for _, name := range o.Unset {
+		size += opOverhead + len(name)
+	}
 	for _, arg := range o.Args {
 		size += opOverhead + len(arg)
 	}
@@ -122,6 +125,16 @@ func Hash(ops []Op) []byte {
 			buf = append(jsondoc.AppendCanonical(append(buf, tag), raw), 0)
 		}
 	}
+	number := func(tag byte, n *int64) {
+		if n != nil {
+			text(tag, strconv.FormatInt(*n, 10))
+		}
+	}
+	flag := func(tag byte, set bool) {
+		if set {
+			text(tag, "true")
+		}
+	}
 	for i := range ops {
 		op := &ops[i]
 		buf = buf[:0]
@@ -132,14 +145,26 @@ func Hash(ops []Op) []byte {
 		text('f', op.Field)
 		text('b', string(op.By))
 		text('n', op.Name)
-		if op.IfVersion != nil {
-			text('i', strconv.FormatInt(*op.IfVersion, 10))
-		}
+		number('i', op.IfVersion)
 		text('s', op.SQL)
 		for _, arg := range op.Args {
 			value('a', arg)
 		}
 		value('w', op.Where)
+		for _, name := range op.Unset {
+			text('u', name)
+		}
+		value('O', op.OrderBy)
+		if op.Limit != nil {
+			text('l', strconv.Itoa(*op.Limit))
+		}
+		if op.Offset != 0 {
+			text('F', strconv.Itoa(op.Offset))
+		}
+		flag('g', op.GenerateKey)
+		number('t', op.TTLMs)
+		flag('e', op.IfExists)
+		number('C', op.IfChanges)
 		sum.Write(buf)
 	}
 	return bytes.Clone(sum.Sum(buf[:0])[:16])

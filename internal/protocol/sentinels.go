@@ -10,6 +10,7 @@ var (
 	ErrUnknownOutcome = sentinel(UnknownOutcome, "", "outcome unknown")
 	ErrClosed         = sentinel(Failed, CodeClosed, "the database is closed")
 	ErrDiscarded      = sentinel(Conflict, CodeDiscarded, "the commit was discarded")
+	ErrExists         = sentinel(Conflict, CodeExists, "the row exists")
 	ErrFenced         = sentinel(Conflict, CodeFenced, "the role's term has ended")
 	ErrLocked         = sentinel(Conflict, CodeLocked, "the lock is held")
 	ErrOutboxFull     = sentinel(Conflict, CodeOutboxFull, "the outbox is full")

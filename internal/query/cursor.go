@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"hash/crc32"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,4 +45,11 @@ func (o Order) ParseCursor(after string) (Position, error) {
 	}), c.Key}, nil
 }
 
-func (o Order) checksum() uint32 { return crc32.ChecksumIEEE([]byte(o.Canonical())) }
+// checksum tells orders apart, and also builds whose sort keys differ.
+func (o Order) checksum() uint32 {
+	text := o.Canonical()
+	if slices.ContainsFunc(o, func(t Term) bool { return t.Expr.root.op == opCollate }) {
+		text += textVersion
+	}
+	return crc32.ChecksumIEEE([]byte(text))
+}

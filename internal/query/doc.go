@@ -16,6 +16,6 @@
 // ascending key.
 //
 // [Expr.Match] and [Order.Position] give the same answers in Go as the
-// statements of [Query.Select] give in SQLite. The package itself imports no
+// statements of [Table.Select] give in SQLite. The package itself imports no
 // driver: whoever runs the statements registers [Call] on the connection.
 package query

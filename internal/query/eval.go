@@ -26,6 +26,20 @@ func (r Row) Position(o Order) Position {
 	return Position{mapped(o, func(t Term) value { return t.Expr.root.eval(r) }), r.key}
 }
 
+// values returns the one value of n or, for each and words, all that are not null, sorted and without repeats.
+func (r Row) values(n *node) (found []value) {
+	if !n.lists() {
+		return []value{n.eval(r)}
+	}
+	if v := n.args[0].eval(r); n.op == opWords {
+		found = mapped(words(v), text)
+	} else if v.kind == kindArray {
+		found = slices.DeleteFunc(v.elements(), value.absent)
+	}
+	slices.SortFunc(found, compare)
+	return slices.CompactFunc(found, func(a, b value) bool { return compare(a, b) == 0 })
+}
+
 func (r Row) field(ref *node) value {
 	v, read := r.fields[ref.spelled]
 	if !read {

@@ -42,6 +42,12 @@ type node struct {
 	// listHasNull turns the "no" of opIn into "unknown".
 	listHasNull bool
 	depth, size int
+	// isTime marks an opVal that was bound as a time.Time, or a list of them.
+	isTime bool
+	// asText is a comparison with such a value as it was written: of text, not of instants.
+	asText *node
+	// quoted marks an opRef that is one name in double quotes.
+	quoted bool
 }
 
 // The operators that more than one file must name. The rest are in functions.
@@ -64,6 +70,15 @@ const (
 	opIsNull   = "isNull"
 	opMissing  = "isUndefined"
 	opAbsent   = "isNullOrUndefined"
+	opIlike    = "ilike"
+	opMatches  = "matches"
+	opInstant  = "instant"
+	opEach     = "each"
+	opWords    = "words"
+
+	// These two are not written by their names: one is in with an array that is no constant.
+	opMember  = "#in"
+	opCollate = "#collate"
 )
 
 // mirrored maps each comparison to the one that means the same with its sides swapped.
@@ -106,8 +121,9 @@ func newOp(op string, args ...*node) (*node, error) {
 		return newOp(opNot, eq)
 	}
 	fn, ok := functions[op]
-	if !ok {
-		return nil, fmt.Errorf("there is no operator %q; there are %s", op, strings.Join(slices.Sorted(maps.Keys(functions)), ", "))
+	if !ok || op[0] == '#' {
+		known := slices.DeleteFunc(slices.Sorted(maps.Keys(functions)), func(name string) bool { return name[0] == '#' })
+		return nil, fmt.Errorf("there is no operator %q; there are %s", op, strings.Join(known, ", "))
 	}
 	if len(args) < fn.min || len(args) > fn.max {
 		want := fmt.Sprintf("%d to %d arguments", fn.min, fn.max)
@@ -116,28 +132,74 @@ func newOp(op string, args ...*node) (*node, error) {
 		}
 		return nil, fmt.Errorf("%s takes %s, not %d", op, want, len(args))
 	}
+	if op == opIn && args[1].op != opVal {
+		op = opMember
+	}
+	if _, compares := mirrored[op]; compares || op == opIn || op == opMember {
+		return newComparison(op, args[0], args[1])
+	}
+	return assemble(op, args...)
+}
+
+// assemble makes the node of an operator that has the right number of arguments.
+func assemble(op string, args ...*node) (*node, error) {
 	n := &node{op: op, args: args, size: 1}
 	for _, arg := range args {
+		if err := arg.checkSingle(); err != nil {
+			return nil, err
+		}
 		n.depth = max(n.depth, arg.depth+1)
 		n.size += arg.size
 	}
-	if op == opIn {
-		if err := n.readList(); err != nil {
-			return nil, err
-		}
+	var err error
+	switch {
+	case op == opIn:
+		err = n.readList()
+	case (op == opLike || op == opIlike) && len(args) == 3:
+		err = checkEscape(args[1], args[2])
 	}
-	if n.depth > maxDepth {
+	switch {
+	case err != nil:
+		return nil, err
+	case n.depth > maxDepth:
 		return nil, errTooDeep
-	}
-	if n.size > maxTerms {
+	case n.size > maxTerms:
 		return nil, errTooLarge
 	}
 	return n, nil
 }
 
+// lists reports whether n stands for any number of values.
+func (n *node) lists() bool { return n.op == opEach || n.op == opWords }
+
+func (n *node) checkSingle() error {
+	if n != nil && n.lists() {
+		return fmt.Errorf("%s(…) can only be a whole index or something to group by; in a filter, write 'x' in field or matches(field, 'x')", n.op)
+	}
+	return nil
+}
+
+// equals reports whether two expressions are written alike.
+func (n *node) equals(other *node) bool {
+	return n.op == other.op && n.spelled == other.spelled && compare(n.val, other.val) == 0 && slices.EqualFunc(n.args, other.args, (*node).equals)
+}
+
+// walk visits n and all that is in it. n may be nil.
+func (n *node) walk(visit func(*node)) {
+	if n != nil {
+		visit(n)
+		for _, arg := range n.args {
+			arg.walk(visit)
+		}
+	}
+}
+
+// name is the operator's in the JSON form.
+func (n *node) name() string { return strings.TrimPrefix(n.op, "#") }
+
 func (n *node) readList() error {
 	if n.args[1].val.kind != kindArray {
-		return errors.New("in needs a list of values")
+		return errors.New("in needs a list of values, or a field with an array")
 	}
 	items, err := elements(n.args[1].raw)
 	if err != nil {

@@ -24,6 +24,7 @@ var safeEscapes = []string{
 
 var (
 	safeJSON     = strings.NewReplacer(safeEscapes...)
+	originalJSON = strings.NewReplacer(`\u005c`, `\\`, `\u0022`, `\"`, `\u0001\u0002`, `\u0001`, `\u0001\u0001`, `\u0000`)
 	safeText     = strings.NewReplacer("\x01", "\x01\x02", "\x00", "\x01\x01")
 	originalText = strings.NewReplacer("\x01\x02", "\x01", "\x01\x01", "\x00")
 )

@@ -17,7 +17,7 @@ func (e Expr) String() string {
 }
 
 var infix = map[string]string{
-	opAnd: "and", opOr: "or", opLike: "like", "ilike": "ilike",
+	opAnd: "and", opOr: "or", opLike: "like", opIlike: "ilike",
 	opEq: "=", opGt: ">", opGte: ">=", opLt: "<", opLte: "<=",
 	"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "modulo": "%",
 }
@@ -39,6 +39,13 @@ func (n *node) format() string {
 		return n.args[0].formatOperand() + " is null"
 	case opMissing:
 		return n.args[0].formatOperand() + " is missing"
+	case opMember:
+		return n.args[0].formatOperand() + " in " + n.args[1].formatArray()
+	case opCollate:
+		return n.args[0].format() + " collate " + n.args[1].format()
+	case opLike, opIlike:
+		operands := mapped(n.args, (*node).formatOperand)
+		return operands[0] + " " + n.op + " " + strings.Join(operands[1:], " escape ")
 	case opIn:
 		items, _ := elements(n.args[1].raw) // newOp has read them once
 		list := mapped(items, func(item jsontext.Value) string { return newVal(item).format() })
@@ -56,10 +63,18 @@ func (n *node) format() string {
 }
 
 func (n *node) formatOperand() string {
-	if infix[n.op] != "" || slices.Contains([]string{opNot, opAbsent, opMissing, opIn}, n.op) {
+	if infix[n.op] != "" || slices.Contains([]string{opNot, opAbsent, opMissing, opIn, opMember}, n.op) {
 		return "(" + n.format() + ")"
 	}
 	return n.format()
+}
+
+// formatArray keeps clear of parentheses, which after in would make a list.
+func (n *node) formatArray() string {
+	if operand := n.formatOperand(); operand[0] != '(' {
+		return operand
+	}
+	return "coalesce(" + n.format() + ")"
 }
 
 func formatPath(path []string) string {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,8 +41,15 @@ var functions = map[string]function{
 	opLt:  ordering(func(c int) bool { return c < 0 }),
 	opLte: ordering(func(c int) bool { return c <= 0 }),
 
-	opLike:  matching(func(s string) string { return s }),
-	"ilike": matching(func(s string) string { return strings.Map(fold, s) }),
+	opMember:  binary(member),
+	opLike:    matching(func(r rune) rune { return r }),
+	opIlike:   matching(fold),
+	opMatches: binary(matches),
+
+	opCollate: {2, 2, collated},
+	// These two stand for several values, which Row.values gives.
+	opEach:  unary(func(value) value { return null }),
+	opWords: unary(func(value) value { return null }),
 
 	"lower":    casing(strings.ToLower),
 	"upper":    casing(strings.ToUpper),
@@ -57,6 +63,7 @@ var functions = map[string]function{
 	"divide":   arithmetic(exactQuotient, func(a, b float64) float64 { return a / b }),
 	"modulo":   arithmetic(remainder, math.Mod),
 
+	opInstant:  unary(instant),
 	"date":     dated(func(t time.Time) value { return text(t.Format(time.DateOnly)) }),
 	"datetime": dated(func(t time.Time) value { return text(t.Format("2006-01-02T15:04:05.000Z")) }),
 	"year":     datePart(time.Time.Year),
@@ -96,44 +103,20 @@ func ordering(accepts func(int) bool) function {
 	})
 }
 
-func matching(prepare func(string) string) function {
-	return binary(func(s, pattern value) value {
-		return boolean(s.kind == kindText && pattern.kind == kindText && like(prepare(s.s), prepare(pattern.s)))
-	})
-}
-
-// like matches s against a pattern in which % is any text and _ any code point.
-// Only the last % is ever retried, so the cost is at most len(s) × len(pattern).
-func like(s, pattern string) bool {
-	var retryText, retryPattern string
-	canRetry := false
-	for s != "" {
-		r, size := utf8.DecodeRuneInString(s)
-		p, patternSize := utf8.DecodeRuneInString(pattern)
-		switch {
-		case p == '%':
-			pattern = pattern[1:]
-			retryText, retryPattern, canRetry = s, pattern, true
-		case pattern != "" && (p == '_' || p == r):
-			s, pattern = s[size:], pattern[patternSize:]
-		case canRetry:
-			_, size = utf8.DecodeRuneInString(retryText)
-			retryText = retryText[size:]
-			s, pattern = retryText, retryPattern
-		default:
-			return false
+// member is in for an array of the row's.
+func member(v, array value) value {
+	if array.kind != kindArray {
+		return null
+	}
+	result := boolean(false)
+	for _, item := range array.elements() {
+		if item.absent() {
+			result = null
+		} else if compare(item, v) == 0 {
+			return boolean(true)
 		}
 	}
-	return strings.TrimLeft(pattern, "%") == ""
-}
-
-// fold maps all the cases of a letter to one of them.
-func fold(r rune) rune {
-	least := r
-	for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-		least = min(least, other)
-	}
-	return least
+	return result
 }
 
 func casing(convert func(string) string) function {

@@ -32,26 +32,33 @@ func (x Index) Validate() error {
 		return err
 	}
 	for i, t := range x.Fields {
-		if t.Expr.root.op != opRef {
-			return fmt.Errorf("only fields can be indexed, and %s is none; store it in a field of its own", t.Expr)
-		}
-		if slices.ContainsFunc(x.Fields[:i], func(other Term) bool { return other.sorts(t.Expr.root) }) {
+		switch n := t.Expr.root; {
+		case slices.ContainsFunc(x.Fields[:i], func(other Term) bool { return other.sorts(n) }):
 			return fmt.Errorf("the index names %s twice", t.Expr)
+		case x.Unique && n.op != opRef:
+			return fmt.Errorf("a unique index can only have fields, and %s is none: other programs could not enforce it; store it in a field of its own", t.Expr)
+		case n.op == opKey || n.op == opVal:
+			return fmt.Errorf("%s needs no index", t.Expr)
+		case n.lists() && (len(x.Fields) > 1 || t.Descending || t.NullsFirst):
+			return fmt.Errorf("%s is an index by itself: it takes no direction and no other fields", t.Expr)
+		case max(t.Expr.Repeats(), x.Where.Repeats()) > maxIndexRepeats:
+			return fmt.Errorf("an index can join a field to itself at most %d times", maxIndexRepeats)
 		}
 	}
-	if !x.Where.IsZero() {
+	if x.Unique && !x.Where.IsZero() {
 		c := compiler{inline: true}
 		if c.condition(x.Where.root); c.calls {
-			return errors.New("an index's filter can only compare fields with values, with in, is, and, or and not")
+			return errors.New("a unique index's filter can only compare fields with values, with in, is, and, or and not")
 		}
 	}
-	return nil
+	return x.Where.root.checkSingle()
 }
 
-// sorts reports whether t sorts by the field n.
-func (t Term) sorts(n *node) bool {
-	return n.op == opRef && slices.Equal(t.Expr.root.path, n.path)
-}
+// maxIndexRepeats keeps what an index computes from one document within 64 MiB.
+const maxIndexRepeats = 4
+
+// sorts reports whether t sorts by n.
+func (t Term) sorts(n *node) bool { return t.Expr.root.equals(n) }
 
 // String describes x for people.
 func (x Index) String() string {
@@ -65,8 +72,8 @@ func (x Index) String() string {
 	return s
 }
 
-// ID is the same for declarations that differ only in form. It is the start of
-// the name of each SQLite index that makes up x.
+// ID is the same for declarations that differ only in form. SQLite's query plans
+// call x so. If x is SQLite's own, it is the start of the name of each of its b-trees.
 func (x Index) ID(collection string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", collection, x.Fields.Canonical(), x.Where.Canonical(), x.Unique))
 	return fmt.Sprintf("hostd_index_%x", sum[:8])
@@ -79,22 +86,27 @@ type btree struct {
 	name   string
 	fields Order
 	unique bool
+	// keyed is nil if the b-tree is on hostd_rows.
+	keyed *Keyed
 }
 
 func (x *Index) btrees(collection string) []btree {
 	id := x.ID(collection)
-	reversed := mapped(x.Fields, func(t Term) Term {
+	return []btree{{x, id, x.Fields, x.Unique, nil}, {x, id + "_reversed", reversed(x.Fields), false, nil}}
+}
+
+func reversed(o Order) Order {
+	return mapped(o, func(t Term) Term {
 		t.Descending = !t.Descending
 		return t
 	})
-	return []btree{{x, id, x.Fields, x.Unique}, {x, id + "_reversed", reversed, false}}
 }
 
-// CreateSQL returns the statements that build a valid x.
+// CreateSQL returns the statements that build a valid x of plain fields as SQLite's own.
 func (x Index) CreateSQL(collection string) []string {
 	return mapped(x.btrees(collection), func(b btree) string {
 		var c compiler
-		columns := mapped(c.columns(b.fields), column.orderSQL)
+		columns := mapped(columnsOf(b.fields, c.termColumns), column.orderSQL)
 		kind := "INDEX"
 		if b.unique {
 			kind, columns = "UNIQUE INDEX", columns[:len(columns)-1]
@@ -134,19 +146,22 @@ func (c column) orderSQL() string {
 	return c.sql
 }
 
-// columns spells o, with the key last.
-func (c *compiler) columns(o Order) []column {
+// columnsOf spells o, with the key last.
+func columnsOf(o Order, spell func(Term) (rank, val string)) []column {
 	var columns []column
 	for _, t := range o {
-		n, absent := t.Expr.root, strconv.Itoa(t.rank(null))
-		var rank, val string
-		if n.op == opRef {
-			rank, val = rankSQL(n.path, absent), valueSQL(n.path)
-		} else {
-			scalar := c.scalar(n)
-			rank, val = coalesceSQL([]string{c.call(callRank, scalar), absent}), c.call(callValue, scalar)
-		}
+		rank, val := spell(t)
 		columns = append(columns, column{rank, t.Descending}, column{val, t.Descending})
 	}
 	return append(columns, column{sql: "key"})
+}
+
+// termColumns computes a term's from the document.
+func (c *compiler) termColumns(t Term) (rank, val string) {
+	n, absent := t.Expr.root, strconv.Itoa(t.rank(null))
+	if n.op == opRef {
+		return rankSQL(n.path, absent), valueSQL(n.path)
+	}
+	scalar := c.scalar(n)
+	return coalesceSQL([]string{c.call(callRank, scalar), absent}), c.call(callValue, scalar)
 }

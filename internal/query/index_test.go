@@ -1,16 +1,25 @@
 package query_test
 
 import (
+	"encoding/json"
 	"math/rand/v2"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hostd/hostd/internal/query"
 )
 
 func TestIndexesServeEqualityRangeAndOrderWithoutSorting(t *testing.T) {
+	t.Run("SQLite's own", func(t *testing.T) { servesWithoutSorting(t, false) })
+	t.Run("keyed", func(t *testing.T) { servesWithoutSorting(t, true) })
+}
+
+func servesWithoutSorting(t *testing.T, keyed bool) {
 	tb := newTable(t, "c")
+	tb.asKeyed = keyed
 	tb.index("age", "", false)
 	tb.index("city, score desc", "", false)
 	tb.index("due", "not done", false)
@@ -43,8 +52,8 @@ func TestIndexesServeEqualityRangeAndOrderWithoutSorting(t *testing.T) {
 	} {
 		q := query.Query{Where: filter(c.where), OrderBy: must(query.ParseOrder(c.order)), Limit: new(20)}
 		for _, q.After = range []string{"", q.OrderBy.Cursor(q.OrderBy.Position("k", []byte(doc)))} {
-			plan := tb.plan(q)
-			ok := strings.Contains(plan, tb.indexes[c.index].ID("c")) && strings.Contains(plan, c.seek)
+			plan := entryColumns.ReplaceAllString(tb.plan(q), "<expr>")
+			ok := strings.Contains(plan, tb.ids()[c.index]) && strings.Contains(plan, c.seek)
 			if !c.maySort {
 				ok = ok && !strings.Contains(plan, "TEMP B-TREE")
 				if q.After != "" {
@@ -63,6 +72,63 @@ func TestIndexesServeEqualityRangeAndOrderWithoutSorting(t *testing.T) {
 	}
 }
 
+var entryColumns = regexp.MustCompile(`\b[rv]\d\b`)
+
+func TestComputedIndexesAndOrAreSearchedAndNothingIsScanned(t *testing.T) {
+	tb := newTable(t, "c")
+	tb.asKeyed = true
+	for _, fields := range []string{"lower(email)", "each(labels)", "words(title)", "name collate 'sv'", "age", "due", "instant(at)", "path"} {
+		tb.index(fields, "", false)
+	}
+	now := time.Now()
+	for _, c := range []struct {
+		where, order string
+		args         []any
+		indexes      []int
+	}{
+		{"lower(email) = 'a'", "", nil, []int{0}},
+		{"'bug' in labels and age != 1", "", nil, []int{1}},
+		{"matches(title, 'cafe cr')", "", nil, []int{2}},
+		{"matches(title, 'cre')", "", nil, []int{2}},
+		{"", "name collate 'SV' desc", nil, []int{3}},
+		{"age = 1 or 'bug' in labels or $key = 'k'", "", nil, []int{1, 4}},
+		{"done and (age < 1 or age > 9 and due = 1)", "name", nil, []int{4, 5}},
+		{"due > ?", "", []any{now}, []int{5}},
+		{"due in ?", "", []any{[]time.Time{now}}, []int{5}},
+		{"at > ?", "instant(at)", []any{now}, []int{6}},
+		{`path like '/my\_proj/%' escape '\'`, "", nil, []int{7}},
+	} {
+		for _, limit := range []*int{nil, new(20)} {
+			plan := tb.plan(query.Query{Where: filter(c.where, c.args...), OrderBy: must(query.ParseOrder(c.order)), Limit: limit})
+			for _, i := range c.indexes {
+				if !strings.Contains(plan, tb.ids()[i]) || strings.Contains(plan, "(collection=?)") || c.where != "" && strings.Contains(plan, "SCAN hostd_") {
+					t.Errorf("where %q order %q:\n%s", c.where, c.order, plan)
+				}
+			}
+		}
+	}
+}
+
+func TestARowWithTooManyValuesToListIsStillFound(t *testing.T) {
+	tb := newTable(t, "c")
+	tb.asKeyed = true
+	tb.index("each(a)", "", false)
+	many := make([]int, 50_001)
+	for i := range many {
+		many[i] = i
+	}
+	tb.put("many", `{"a":`+string(must(json.Marshal(many)))+`}`)
+	tb.put("few", `{"a":[7]}`)
+	if _, came := tb.keyed[0].Changes("many", nil, []byte(`{"a":`+string(must(json.Marshal(many)))+`}`)); len(came) != 1 {
+		t.Errorf("it has %d entries", len(came))
+	}
+	for where, want := range map[string]string{"7 in a": "few many", "8 in a": "many", "-1 in a": ""} {
+		if got := strings.Join(tb.keys(query.Query{Where: filter(where)}), " "); got != want {
+			t.Errorf("%s gives %q", where, got)
+		}
+	}
+}
+
 func TestUniqueIndexRefusesEqualValuesOnly(t *testing.T) {
 	tb := newTable(t, "c")
 	tb.index("v", "gone is null", true)
@@ -77,10 +143,22 @@ func TestUniqueIndexRefusesEqualValuesOnly(t *testing.T) {
 	}
 }
 
-func TestIndexRefusesWhatPlainSQLiteCannotCompute(t *testing.T) {
-	for _, c := range [][2]string{{"", ""}, {"lower(a)", ""}, {"$key", ""}, {"a, a desc", ""}, {"a", "b like 'x%'"}, {"a", "a = b"}} {
-		if (query.Index{Fields: must(query.ParseOrder(c[0])), Where: filter(c[1])}).Validate() == nil {
-			t.Errorf("%q was accepted", c)
+func TestAUniqueIndexRefusesWhatPlainSQLiteCannotCompute(t *testing.T) {
+	for _, c := range [][2]string{{"lower(a)", ""}, {"a collate 'sv'", ""}, {"each(a)", ""}, {"a", "b like 'x%'"}, {"a", "a = b"}} {
+		x := query.Index{Fields: must(query.ParseOrder(c[0])), Where: filter(c[1])}
+		if err := x.Validate(); err != nil {
+			t.Errorf("%q: %v", c, err)
+		}
+		if x.Unique = true; x.Validate() == nil {
+			t.Errorf("%q was accepted as unique", c)
+		}
+	}
+}
+
+func TestAnIndexThatMakesNoSenseIsRefused(t *testing.T) {
+	for _, fields := range []string{"", "$key", "a, a desc", "each(a), b", "words(a) desc", "concat(a, a, a, a, a)"} {
+		if (query.Index{Fields: must(query.ParseOrder(fields))}).Validate() == nil {
+			t.Errorf("%q was accepted", fields)
 		}
 	}
 }
@@ -89,7 +167,8 @@ func TestIndexedFileStaysWholeForTheSystemsSQLite(t *testing.T) {
 	if _, err := exec.LookPath("sqlite3"); err != nil {
 		t.Skip("no sqlite3 command")
 	}
-	_, tb, _, _ := randomTables(t, generator{rand.New(rand.NewPCG(5, 6))})
+	tables, _, _ := randomTables(t, generator{rand.New(rand.NewPCG(5, 6))})
+	tb := tables[1]
 	out, err := exec.Command("sqlite3", tb.path, "PRAGMA integrity_check; UPDATE hostd_rows SET key = key || 'x'; REINDEX").CombinedOutput()
 	if err != nil || string(out) != "ok\n" {
 		t.Fatalf("%v: %s", err, out)

@@ -25,22 +25,24 @@ type Order []Term
 
 // ParseOrder reads an order as text, such as "age desc nulls first, name", or
 // in its JSON form. Blank text is the empty order.
-func ParseOrder(order string) (Order, error) {
+func ParseOrder(order string) (Order, error) { return parseOrder(order, &bindings{}) }
+
+func parseOrder(order string, values *bindings) (Order, error) {
 	var o Order
-	switch trimmed := strings.TrimSpace(order); {
-	case trimmed == "":
+	switch {
+	case strings.TrimSpace(order) == "":
 		return nil, nil
-	case trimmed[0] == '[':
+	case isJSON(order, '['):
 		err := o.UnmarshalJSON([]byte(order))
 		return o, err
 	}
-	p := parser{src: order}
+	p := parser{src: order, bindings: values}
 	err := p.run(func() {
 		for more := true; more; more = p.accept(",") {
 			o = append(o, p.orderTerm())
 		}
 		if p.token.kind != tokenEnd {
-			p.expected("asc, desc, nulls or a comma")
+			p.expected("collate, asc, desc, nulls or a comma")
 		}
 	})
 	if err != nil {
@@ -55,6 +57,9 @@ func (p *parser) orderTerm() Term {
 	if t.Expr.root.op == opVal {
 		p.failAt(at, `a value sorts nothing; a field's name goes bare or in "double quotes"`)
 	}
+	if p.accept("collate") {
+		t.Expr.root = p.collate(t.Expr.root)
+	}
 	t.Descending = !p.accept("asc") && p.accept("desc")
 	if p.accept("nulls") {
 		if t.NullsFirst = p.accept("first"); !t.NullsFirst && !p.accept("last") {
@@ -62,6 +67,22 @@ func (p *parser) orderTerm() Term {
 		}
 	}
 	return t
+}
+
+func (p *parser) collate(n *node) *node {
+	at := p.token.start
+	tag := p.operand()
+	if tag.val.kind != kindText {
+		p.failAt(at, "collate needs a language tag in 'single quotes', such as 'sv'")
+	}
+	c, err := parseCollation(tag.val.s)
+	if err == nil {
+		n, err = c.apply(n)
+	}
+	if err != nil {
+		p.failAt(at, "%v", err)
+	}
+	return n
 }
 
 func (o Order) validate() error {
@@ -104,12 +125,34 @@ type termJSON struct {
 	Expr      Expr   `json:"expr"`
 	Direction string `json:"direction"`
 	Nulls     string `json:"nulls"`
+
+	Locale      string `json:"locale,omitzero"`
+	Numeric     bool   `json:"numeric,omitzero"`
+	Sensitivity string `json:"sensitivity,omitzero"`
+}
+
+// collated returns the term's expression under the collation that it names, if any.
+func (j termJSON) collated() (e Expr, err error) {
+	if j.Expr.IsZero() || j.Locale == "" && !j.Numeric && j.Sensitivity == "" {
+		return j.Expr, nil
+	}
+	c, err := parseCollation(cmp.Or(j.Locale, "und"))
+	if err != nil {
+		return e, err
+	}
+	c.numeric, c.sensitivity = c.numeric || j.Numeric, cmp.Or(j.Sensitivity, c.sensitivity)
+	if _, known := sensitivities[c.sensitivity]; !known {
+		return e, fmt.Errorf("an order's sensitivity is base, accent, case or variant, not %q", j.Sensitivity)
+	}
+	e.root, err = c.apply(j.Expr.root)
+	return e, err
 }
 
 // MarshalJSON writes o as a list of objects with expr, direction and nulls.
 func (o Order) MarshalJSON() ([]byte, error) {
 	return json.Marshal(mapped(o, func(t Term) termJSON {
-		j := termJSON{t.Expr, "asc", "last"}
+		n, c := collationOf(t.Expr.root)
+		j := termJSON{Expr{n}, "asc", "last", c.locale, c.numeric, c.sensitivity}
 		if t.Descending {
 			j.Direction = "desc"
 		}
@@ -143,7 +186,11 @@ func (o *Order) UnmarshalJSON(data []byte) error {
 		if nulls != "first" && nulls != "last" {
 			return fmt.Errorf("an order's nulls is first or last, not %q", j.Nulls)
 		}
-		order = append(order, Term{j.Expr, direction == "desc", nulls == "first"})
+		e, err := j.collated()
+		if err != nil {
+			return err
+		}
+		order = append(order, Term{e, direction == "desc", nulls == "first"})
 	}
 	*o = order
 	return order.validate()

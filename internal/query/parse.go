@@ -16,27 +16,55 @@ import (
 // fault in the text is a [*SyntaxError]. Blank text is one too, so that an
 // empty variable never selects every row.
 func Parse(filter string, args ...any) (Expr, error) {
-	var e Expr
-	if strings.HasPrefix(strings.TrimSpace(filter), "{") {
-		if len(args) > 0 {
-			return e, errors.New("a filter in JSON takes no bound values")
+	values := &bindings{args: args}
+	e, err := parseFilter(filter, values)
+	if err == nil {
+		err = values.checkUsedUp(filter)
+	}
+	return e, err
+}
+
+func parseFilter(filter string, values *bindings) (e Expr, err error) {
+	if isJSON(filter, '{') {
+		if err = e.UnmarshalJSON([]byte(filter)); err == nil {
+			err = e.root.checkSingle()
 		}
-		err := e.UnmarshalJSON([]byte(filter))
 		return e, err
 	}
-	p := parser{src: filter, args: args}
-	if err := p.run(func() { e.root = p.expression() }); err != nil {
+	p := parser{src: filter, bindings: values}
+	if err := p.run(func() { e.root = p.single() }); err != nil {
 		return Expr{}, err
 	}
 	return e, nil
 }
 
+func isJSON(source string, opening byte) bool {
+	source = strings.TrimSpace(source)
+	return source != "" && source[0] == opening
+}
+
+// bindings are the values of the question marks, which may be in several texts.
+type bindings struct {
+	args  []any
+	bound int // how many of args are used
+}
+
+// checkUsedUp points at the end of the last text.
+func (b *bindings) checkUsedUp(last string) error {
+	switch {
+	case b.bound == len(b.args):
+		return nil
+	case b.bound == 0 && isJSON(last, '{'):
+		return errors.New("a filter in JSON takes no bound values")
+	}
+	return &SyntaxError{Text: last, Offset: len(last), Message: fmt.Sprintf("%d values are given for %d question marks", len(b.args), b.bound)}
+}
+
 // parser descends recursively, and leaves by panicking with a *SyntaxError.
 type parser struct {
+	*bindings
 	src   string
-	args  []any
 	token token
-	bound int // how many of args are used
 	depth int
 	terms int
 }
@@ -55,9 +83,6 @@ func (p *parser) run(parse func()) (err error) {
 	parse()
 	if p.token.kind != tokenEnd {
 		p.expected("an operator or the end")
-	}
-	if p.bound < len(p.args) {
-		p.failAt(len(p.src), "%d values are given for %d question marks", len(p.args), p.bound)
 	}
 	return nil
 }
@@ -104,6 +129,16 @@ func (p *parser) nested(parse func() *node) *node {
 	}
 	n := parse()
 	p.depth--
+	return n
+}
+
+// single reads an expression that has one value.
+func (p *parser) single() *node {
+	at := p.token.start
+	n := p.expression()
+	if err := n.checkSingle(); err != nil {
+		p.failAt(at, "%v", err)
+	}
 	return n
 }
 
@@ -165,9 +200,9 @@ func (p *parser) comparison() *node {
 	case p.accept("in"):
 		n = p.op(at, opIn, left, p.list())
 	case p.accept("like"):
-		n = p.op(at, opLike, left, p.sum())
+		n = p.like(at, opLike, left)
 	case p.accept("ilike"):
-		n = p.op(at, "ilike", left, p.sum())
+		n = p.like(at, opIlike, left)
 	case negated:
 		p.expected("in, like or ilike")
 	default:
@@ -177,6 +212,14 @@ func (p *parser) comparison() *node {
 		return p.op(at, opNot, n)
 	}
 	return n
+}
+
+func (p *parser) like(at int, op string, subject *node) *node {
+	pattern := p.sum()
+	if escapeAt := p.token.start; p.accept("escape") {
+		return p.op(escapeAt, op, subject, pattern, p.operand())
+	}
+	return p.op(at, op, subject, pattern)
 }
 
 func (p *parser) sum() *node {
@@ -252,14 +295,19 @@ func (p *parser) boundValue(at int) *node {
 	if err != nil {
 		p.failAt(at, "the value for this ? is not JSON: %v", err)
 	}
+	n := newVal(raw)
+	n.isTime = isTime(p.args[p.bound])
 	p.bound++
-	return newVal(raw)
+	return n
 }
 
-// list reads what follows in: values in round or square brackets, or one ?.
+// list reads what follows in: values in round or square brackets, one ?, or a field or call with an array.
 func (p *parser) list() *node {
 	if at := p.token.start; p.accept("?") {
 		return p.boundValue(at)
+	}
+	if p.token.kind == tokenWord || p.token.kind == tokenField {
+		return p.nested(p.operand)
 	}
 	closing := "]"
 	if !p.accept("[") {
@@ -267,15 +315,20 @@ func (p *parser) list() *node {
 		closing = ")"
 	}
 	var items []string
+	times := 0
 	p.commaSeparated(closing, func() {
 		at := p.token.start
 		item := p.nested(p.operand)
 		if item.op != opVal {
-			p.failAt(at, "the list of in holds only values; text goes in 'single quotes'")
+			p.failAt(at, "the list of in holds only values; text goes in 'single quotes', and a field with an array needs no brackets")
 		}
-		items = append(items, string(item.raw))
+		if items = append(items, string(item.raw)); item.isTime {
+			times++
+		}
 	})
-	return newVal(jsontext.Value("[" + strings.Join(items, ",") + "]"))
+	list := newVal(jsontext.Value("[" + strings.Join(items, ",") + "]"))
+	list.isTime = times > 0 && times == len(items)
+	return list
 }
 
 func (p *parser) commaSeparated(closing string, item func()) {
@@ -322,5 +375,6 @@ func (p *parser) field(first token) *node {
 	if err != nil {
 		p.failAt(first.start, "%v", err)
 	}
+	n.quoted = first.kind == tokenField && len(path) == 1
 	return n
 }

@@ -27,21 +27,26 @@ func ExampleParse() {
 
 func TestSyntaxErrorsNameColumnAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                "column 1: expected a field or a value, found the end",
-		"age >":           "column 6: expected a field or a value",
-		"name = 'Al":      "column 8: this quote is never closed",
-		"a = 1 && b = 2":  "column 7: unexpected '&'; write and",
-		"(a = 1":          "column 7: expected )",
-		"a = 1 b":         "column 7: expected an operator or the end",
-		"a < b < c":       "column 7: expected an operator or the end",
-		"a is 1":          "column 6: expected null or missing",
-		"a not 1":         "column 7: expected in, like or ilike",
-		`a in ("x")`:      "column 7: the list of in holds only values",
-		"lowr(a) = 1":     `column 1: there is no operator "lowr"`,
-		"x = lower(a, b)": "column 5: lower takes 1 argument, not 2",
-		"a[-1] = 1":       "column 3: expected a field's name or an array position",
-		"a = ?":           "column 5: no value is given",
-		"a = 1 and\n b >": "line 2, column 5",
+		"":                       "column 1: expected a field or a value, found the end",
+		"age >":                  "column 6: expected a field or a value",
+		"name = 'Al":             "column 8: this quote is never closed",
+		"a = 1 && b = 2":         "column 7: unexpected '&'; write and",
+		"(a = 1":                 "column 7: expected )",
+		"a = 1 b":                "column 7: expected an operator or the end",
+		"a < b < c":              "column 7: expected an operator or the end",
+		"a is 1":                 "column 6: expected null or missing",
+		"a not 1":                "column 7: expected in, like or ilike",
+		`a in ("x")`:             "column 7: the list of in holds only values",
+		"lowr(a) = 1":            `column 1: there is no operator "lowr"`,
+		"x = lower(a, b)":        "column 5: lower takes 1 argument, not 2",
+		"a[-1] = 1":              "column 3: expected a field's name or an array position",
+		"a like 'x' escape 'ab'": "column 12: escape needs one character",
+		"a like 'x!' escape '!'": "column 13: the pattern ends in its escape",
+		"each(a) = 1":            "column 9: each(…) can only be a whole index",
+		"words(a)":               "column 1: words(…) can only be",
+		"1 in (tags)":            "a field with an array needs no brackets",
+		"a = ?":                  "column 5: no value is given",
+		"a = 1 and\n b >":        "line 2, column 5",
 	} {
 		_, err := query.Parse(text)
 		if syntax := new(*query.SyntaxError); !errors.As(err, syntax) || !strings.Contains(err.Error(), want) {
@@ -136,6 +141,7 @@ func FuzzParsedFiltersSurviveBothForms(f *testing.F) {
 	for _, seed := range []string{
 		"age >= 30 and (addr.city = 'Oslo' or name ilike 'a%') and tag not in ('x', 'y')",
 		`"odd key".0['x'] is not null or -tags[0] * (2 - .5e1) % 3 <> length($key)`,
+		`'a' in tags and b not in coalesce(c, d) or a like 'x!%' escape '!' and matches(a, 'b c') and instant(a) > '2024-01-01'`,
 		`not isNull("not") = (a is missing) and concat(a, 'it''s') like lower(b)`,
 	} {
 		f.Add(seed)
@@ -147,7 +153,7 @@ func FuzzParsedFiltersSurviveBothForms(f *testing.F) {
 			return
 		}
 		e.Match("k", []byte(`{"a":1,"b":"x","tags":[1]}`))
-		must(query.Query{Where: e}.Select("c", nil))
+		must(query.Table{Collection: "c"}.Select(query.Query{Where: e}))
 		forms := []string{string(must(e.MarshalJSON()))}
 		// Printing adds parentheses, which count as levels.
 		if strings.Count(e.String(), "(") < 30 && !strings.Contains(text, "{") {

@@ -1,7 +1,9 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -10,51 +12,92 @@ import (
 // the key index, and cannot see that a rank and a value make one field.
 
 // bounds is what the terms of a filter's top-level and say about one field.
-// They only narrow the search: the whole filter is still tested on each row.
+// They narrow the search: a row within them may yet fail the filter.
 type bounds struct {
-	equal        []value // one of these, all of one kind
+	equal []value // one of these, all of one kind
+	// exact, unless nil, is the term that says just what equal does.
+	exact        *node
 	lower, upper *limit
 }
 
 type limit struct {
 	op string // SQL
 	v  value
+	// exact, unless nil, is the term that says just that.
+	exact *node
 }
 
-func boundsOf(field Term, conditions []*node) bounds {
-	var b bounds
+func prefixBounds(prefix string) bounds {
+	return bounds{lower: &limit{op: ">=", v: text(prefix)}, upper: &limit{op: "<", v: text(prefix + "\xff")}}
+}
+
+func (b bounds) narrows() bool { return b.equal != nil || b.lower != nil || b.upper != nil }
+
+func boundsOf(field Term, conditions []*node) (b bounds) {
 	for _, n := range conditions {
-		subject, op, v, isComparison := n.comparesWithValue()
-		switch {
-		case isComparison && field.sorts(subject) && !v.absent():
-			switch op {
-			case opEq:
-				b.equal = []value{v}
-			case opGt, opGte:
-				b.lower = &limit{comparisonSQL[op], v}
-			default:
-				b.upper = &limit{comparisonSQL[op], v}
-			}
-		case field.sorts(n):
-			b.equal = []value{boolean(true)}
-		case len(n.args) == 0 || !field.sorts(n.args[0]):
-		case n.op == opNot:
-			b.equal = []value{boolean(false)}
-		case n.op == opAbsent, n.op == opIsNull, n.op == opMissing:
-			b.equal = []value{null}
-		case n.op == opIn && b.equal == nil && len(n.list) > 0 && n.list[0].kind == n.list[len(n.list)-1].kind:
-			b.equal = n.list
-		case n.op == opLike && n.args[1].val.kind == kindText:
-			prefix := n.args[1].val.s
-			if i := strings.IndexAny(prefix, "%_"); i >= 0 {
-				prefix = prefix[:i]
-			}
-			if prefix != "" {
-				b.lower, b.upper = &limit{">=", text(prefix)}, &limit{"<", text(prefix + "\xff")}
-			}
+		switch more := boundsFrom(field.Expr.root, n); {
+		case more.equal == nil:
+			b.lower, b.upper = cmp.Or(more.lower, b.lower), cmp.Or(more.upper, b.upper)
+		case b.equal == nil || len(more.equal) == 1:
+			b.equal, b.exact = more.equal, more.exact
 		}
 	}
 	return b
+}
+
+// boundsFrom gives those of one term.
+func boundsFrom(field, n *node) bounds {
+	if field.lists() {
+		return listBounds(field, n)
+	}
+	if subject, lower, upper := n.textRange(); subject != nil && field.equals(subject) {
+		return bounds{lower: lower, upper: upper}
+	}
+	subject, op, v, isComparison := n.comparesWithValue()
+	switch {
+	case isComparison && field.equals(subject) && !v.absent():
+		switch op {
+		case opEq:
+			return bounds{equal: []value{v}, exact: n}
+		case opGt, opGte:
+			return bounds{lower: &limit{comparisonSQL[op], v, n}}
+		}
+		return bounds{upper: &limit{comparisonSQL[op], v, n}}
+	case field.equals(n):
+		return bounds{equal: []value{boolean(true)}, exact: n}
+	case len(n.args) == 0 || !field.equals(n.args[0]):
+	case n.op == opNot:
+		return bounds{equal: []value{boolean(false)}, exact: n}
+	case n.op == opAbsent:
+		return bounds{equal: []value{null}, exact: n}
+	case n.op == opIsNull, n.op == opMissing:
+		return bounds{equal: []value{null}}
+	case n.op == opIn && len(n.list) > 0 && n.list[0].kind == n.list[len(n.list)-1].kind:
+		return bounds{equal: n.list, exact: n}
+	case n.op == opLike && n.args[1].val.kind == kindText:
+		if prefix := newPattern(mapped(n.args[1:], func(arg *node) value { return arg.val })).prefix(); prefix != "" {
+			return prefixBounds(prefix)
+		}
+	}
+	return bounds{}
+}
+
+func listBounds(field, n *node) bounds {
+	switch {
+	case field.op == opEach && n.op == opMember && field.args[0].equals(n.args[1]) && !n.args[0].val.absent():
+		return bounds{equal: []value{n.args[0].val}, exact: n}
+	case field.op == opWords && n.op == opMatches && field.args[0].equals(n.args[0]) && n.args[1].val.kind == kindText:
+		return wordBounds(n.args[1].val)
+	}
+	return bounds{}
+}
+
+// decides reports whether a term is true for every row within b.
+func (b bounds) decides(n *node) bool {
+	if b.equal != nil {
+		return b.exact == n
+	}
+	return slices.ContainsFunc([]*limit{b.lower, b.upper}, func(l *limit) bool { return l != nil && l.exact == n && l.v.kind == b.sample().kind })
 }
 
 // plan is a way to find a query's rows through one btree.
@@ -70,21 +113,51 @@ type plan struct {
 	score  int
 }
 
-// choose returns the best plan, or nil if the key index is as good as any.
-func choose(collection string, where Expr, order Order, indexes []Index) *plan {
-	conditions := where.root.flatten(opAnd)
-	if len(indexes) == 0 || slices.ContainsFunc(conditions, namesKeys) {
-		return nil
+// branch is a way to find the rows for which all of some terms are true.
+type branch struct {
+	conditions []*node
+	// plan is the zero value if the key index is as good as any.
+	plan
+}
+
+// choose returns the best way through one of the b-trees.
+func choose(btrees []btree, conditions []*node, order Order) branch {
+	best := branch{conditions: conditions}
+	if slices.ContainsFunc(conditions, namesKeys) {
+		best.score = math.MaxInt
+		return best
 	}
-	var best *plan
-	for i := range indexes {
-		if !implies(conditions, indexes[i].Where) {
+	for _, b := range btrees {
+		if !implies(conditions, b.index.Where) {
 			continue
 		}
-		for _, b := range indexes[i].btrees(collection) {
-			if p := newPlan(b, conditions, order); p.score > 0 && (best == nil || p.score > best.score) {
-				best = p
-			}
+		if p := newPlan(b, conditions, order); p.score > best.score {
+			best.plan = *p
+		}
+	}
+	return best
+}
+
+// chooseBranches returns one branch, or one for each side of an or if every side then has a better plan.
+func chooseBranches(btrees []btree, where Expr, order Order) []branch {
+	// Each side repeats the rest of the filter.
+	const maxSides, maxTried = 100, 8
+	conditions := where.root.flatten(opAnd)
+	best := []branch{choose(btrees, conditions, order)}
+	worst := func(branches []branch) int {
+		return slices.MinFunc(branches, func(a, b branch) int { return cmp.Compare(a.score, b.score) }).score
+	}
+	for i, tried := 0, 0; i < len(conditions) && tried < maxTried && len(btrees) > 0; i++ {
+		sides := conditions[i].flatten(opOr)
+		if len(sides) == 1 || len(sides) > maxSides || len(sides)*(where.root.size-conditions[i].size) > maxTerms {
+			continue
+		}
+		tried++
+		branches := mapped(sides, func(side *node) branch {
+			return choose(btrees, slices.Concat(conditions[:i], conditions[i+1:], side.flatten(opAnd)), order)
+		})
+		if worst(branches) > worst(best) {
+			best = branches
 		}
 	}
 	return best
@@ -115,7 +188,7 @@ func newPlan(b btree, conditions []*node, order Order) *plan {
 	for i, field := range b.fields {
 		found := boundsOf(field, conditions)
 		if found.equal == nil {
-			if found.lower != nil || found.upper != nil {
+			if found.narrows() {
 				p.bounds = append(p.bounds, found)
 				p.score += forRange
 			}
@@ -145,6 +218,9 @@ func newPlan(b btree, conditions []*node, order Order) *plan {
 	if p.sorted > 0 {
 		p.score += forOrder + p.sorted
 	}
+	if b.keyed != nil && b.keyed.lists() && p.bounds == nil {
+		return p // a row with no values has no entry
+	}
 	if !b.index.Where.IsZero() {
 		p.score += forPartial
 	}
@@ -162,20 +238,19 @@ func (p *plan) pins(t Term) bool {
 func (p *plan) bounded(i int) bool { return p.pinned+i < len(p.bounds) }
 
 // seekSQL spells b on a btree's columns for field: first the rank, then the value.
-func (b bounds) seekSQL(c *compiler, field Term) []string {
-	columns := c.columns(Order{field})
-	rank, val := columns[0].sql, columns[1].sql
+func (b bounds) seekSQL(s *search, field Term) []string {
+	rank, val := s.termColumns(field)
 	terms := []string{fmt.Sprintf("%s=%d", rank, field.rank(b.sample()))}
 	if len(b.equal) == 1 {
-		return append(terms, val+" IS "+c.bind(b.equal[0].column()))
+		return append(terms, val+" IS "+s.bindColumn(field, b.equal[0]))
 	}
 	if b.equal != nil {
-		items := mapped(b.equal, func(v value) string { return c.bind(v.column()) })
+		items := mapped(b.equal, func(v value) string { return s.bindColumn(field, v) })
 		return append(terms, val+" IN ("+strings.Join(items, ",")+")")
 	}
 	for _, l := range []*limit{b.lower, b.upper} {
 		if l != nil {
-			terms = append(terms, val+l.op+c.bind(l.v.column()))
+			terms = append(terms, val+l.op+s.bindColumn(field, l.v))
 		}
 	}
 	return terms

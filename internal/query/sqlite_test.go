@@ -3,6 +3,7 @@ package query_test
 import (
 	"database/sql"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,6 +25,10 @@ type table struct {
 	db         *sql.DB
 	collection string
 	indexes    []query.Index
+	keyed      []*query.Keyed
+	// asKeyed has indexes made as hostd makes those that are not unique.
+	asKeyed, stale bool
+	expiredBy      int64
 }
 
 func newTable(t *testing.T, collection string) *table {
@@ -31,7 +36,9 @@ func newTable(t *testing.T, collection string) *table {
 	db := must(sql.Open("query_test", path+"?_sync=off&_journal=memory"))
 	t.Cleanup(func() { _ = db.Close() })
 	must(db.Exec(`CREATE TABLE hostd_rows(collection TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, meta TEXT, value TEXT NOT NULL);
-		CREATE UNIQUE INDEX hostd_rows_key ON hostd_rows(collection, key)`))
+		CREATE UNIQUE INDEX hostd_rows_key ON hostd_rows(collection, key);
+		CREATE TABLE hostd_stale(collection, key, UNIQUE(collection, key));
+		CREATE TABLE hostd_expiry(collection, key, version, at, UNIQUE(collection, key))`))
 	return &table{t: t, path: path, db: db, collection: collection}
 }
 
@@ -52,6 +59,48 @@ func (tb *table) put(key, doc string) {
 	if err := tb.insert(key, doc); err != nil {
 		tb.t.Fatal(err)
 	}
+	tb.rekey(key, nil, []byte(doc))
+}
+
+func (tb *table) rekey(key string, before, after []byte) {
+	for _, k := range tb.keyed {
+		gone, came := k.Changes(key, before, after)
+		for i, entry := range slices.Concat(gone, came) {
+			statement, args := k.InsertSQL, []any{}
+			if i < len(gone) {
+				statement = k.DeleteSQL
+			}
+			for _, v := range entry {
+				args = append(args, v)
+			}
+			must(tb.db.Exec(statement, args...))
+		}
+	}
+}
+
+// replace changes a row. As another program's write it leaves the entries as they are.
+func (tb *table) replace(key, before, after string, byAnother bool) {
+	must(tb.db.Exec("UPDATE hostd_rows SET value = ? WHERE key = ?", after, key))
+	if tb.stale = tb.stale || byAnother; byAnother {
+		must(tb.db.Exec("INSERT OR IGNORE INTO hostd_stale VALUES(?, ?)", tb.collection, key))
+	} else {
+		tb.rekey(key, []byte(before), []byte(after))
+	}
+}
+
+func (tb *table) table() query.Table {
+	return query.Table{Collection: tb.collection, Native: tb.indexes, Keyed: tb.keyed, Stale: tb.stale, ExpiredBy: tb.expiredBy}
+}
+
+// ids are those of the indexes, in their order.
+func (tb *table) ids() (ids []string) {
+	for _, x := range tb.indexes {
+		ids = append(ids, x.ID(tb.collection))
+	}
+	for _, k := range tb.keyed {
+		ids = append(ids, k.ID(tb.collection))
+	}
+	return ids
 }
 
 func (tb *table) index(fields, where string, unique bool) {
@@ -59,6 +108,12 @@ func (tb *table) index(fields, where string, unique bool) {
 	x := query.Index{Fields: must(query.ParseOrder(fields)), Where: filter(where), Unique: unique}
 	if err := x.Validate(); err != nil {
 		tb.t.Fatal(err)
+	}
+	if tb.asKeyed {
+		k := query.NewKeyed(tb.collection, x)
+		must(tb.db.Exec(k.TableSQL()))
+		tb.keyed = append(tb.keyed, k)
+		return
 	}
 	for _, statement := range x.CreateSQL(tb.collection) {
 		must(tb.db.Exec(statement))
@@ -83,7 +138,7 @@ func (tb *table) plan(q query.Query) string {
 
 func (tb *table) column(q query.Query, prefix string, n int) []string {
 	tb.t.Helper()
-	s := must(q.Select(tb.collection, tb.indexes))
+	s := must(tb.table().Select(q))
 	rows, err := tb.db.Query(prefix+s.SQL, s.Args...)
 	if err != nil {
 		tb.t.Fatalf("%.300s order %q: %v", q.Where, q.OrderBy, err)
@@ -105,7 +160,7 @@ func (tb *table) column(q query.Query, prefix string, n int) []string {
 
 func (tb *table) count(where query.Expr) (n int) {
 	tb.t.Helper()
-	s := where.Count(tb.collection, tb.indexes)
+	s := tb.table().Count(where)
 	if err := tb.db.QueryRow(s.SQL, s.Args...).Scan(&n); err != nil {
 		tb.t.Fatalf("%s: %v", where, err)
 	}

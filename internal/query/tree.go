@@ -29,7 +29,7 @@ func (n *node) appendJSON(b []byte) []byte {
 			b = append(append(b, quoteJSON(step)...), ',')
 		}
 	default:
-		b = fmt.Appendf(b, `{"op":"%s","args":[`, n.op)
+		b = fmt.Appendf(b, `{"op":"%s","args":[`, n.name())
 		for _, arg := range n.args {
 			b = append(arg.appendJSON(b), ',')
 		}

@@ -80,6 +80,31 @@ func decodeValue(raw jsontext.Value) value {
 	return null
 }
 
+// elements returns those of an array.
+func (v value) elements() (items []value) {
+	dec := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(dec)
+	dec.Reset(bytes.NewBufferString(v.s), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for _, err := dec.ReadToken(); err == nil && dec.PeekKind() != ']'; {
+		var raw jsontext.Value
+		if raw, err = dec.ReadValue(); err == nil {
+			items = append(items, decodeSafe(raw))
+		}
+	}
+	return items
+}
+
+// decodeSafe is decodeValue for JSON that has been through safeJSON.
+func decodeSafe(raw jsontext.Value) value {
+	v := decodeValue(raw)
+	if v.kind == kindText {
+		v.s = originalText.Replace(v.s)
+	} else if v.kind >= kindArray {
+		v.s = string(raw)
+	}
+	return v
+}
+
 // parseNumber reads a valid JSON number exactly as SQLite does, which ignores
 // the digits that do not fit 64 bits. Were the two to round differently, a
 // cursor could return the same row for ever.
@@ -131,6 +156,14 @@ func (v value) json() string {
 		return v.s
 	}
 	return "null"
+}
+
+// document is json for people and their programs, with safeJSON undone.
+func (v value) document() string {
+	if v.kind >= kindArray {
+		return originalJSON.Replace(v.s)
+	}
+	return v.json()
 }
 
 func quoteJSON(s string) string {

@@ -37,10 +37,15 @@ type queryParams struct {
 	Limit   *int       `json:"limit"`
 	Offset  int        `json:"offset"`
 	After   string     `json:"after"`
+	GroupBy eitherForm `json:"groupBy"`
+	Select  eitherForm `json:"select"`
 }
 
 func (p queryParams) query() hostd.Query {
-	return hostd.Query{Where: string(p.Where), Args: jsondoc.Values(p.Args), OrderBy: string(p.OrderBy), Limit: p.Limit, Offset: p.Offset, After: p.After}
+	return hostd.Query{
+		Where: string(p.Where), Args: jsondoc.Values(p.Args), OrderBy: string(p.OrderBy), Limit: p.Limit, Offset: p.Offset, After: p.After,
+		GroupBy: string(p.GroupBy), Select: string(p.Select),
+	}
 }
 
 func handleQuery(ctx context.Context, s *server, params queryParams) (hostd.Page[json.RawMessage], error) {

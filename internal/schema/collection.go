@@ -109,5 +109,6 @@ func applyOp(ctx context.Context, m *member.Member, tx *adapter.Tx, op protocol.
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return tx.ApplyPart(request)
+	_, err = tx.ApplyPart(request)
+	return err
 }

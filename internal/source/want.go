@@ -59,6 +59,7 @@ func newWant(kind demand.Kind, canonical string, spec any) (demand.Want, error) 
 
 // subsetWant asks for all the rows that it takes to answer q.
 func subsetWant(q query.Query) (demand.Want, error) {
+	q = query.ForSource(q)
 	needed := query.Query{Where: q.Where}
 	if q.Limit != nil && q.After == "" && *q.Limit <= math.MaxInt-q.Offset {
 		needed.OrderBy, needed.Limit = q.OrderBy, new(q.Offset+*q.Limit)

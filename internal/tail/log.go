@@ -52,10 +52,7 @@ func (l *Log) Advance(version int64, entries []protocol.Entry) {
 		return
 	}
 	l.version = version
-	if l.readers == 0 {
-		return
-	}
-	if len(entries) > 0 {
+	if l.readers > 0 && len(entries) > 0 {
 		if n := len(l.recent); n > 0 && l.recent[n-1].Version+1 != entries[0].Version {
 			l.recent, l.bytes = nil, 0
 		}
@@ -118,4 +115,12 @@ func (l *Log) Read(ctx context.Context, after int64) (entries []protocol.Entry, 
 		err = l.file.AwaitDurable(ctx, version)
 	}
 	return entries, version, err
+}
+
+// Grown returns a channel that is closed once the member next hears of a commit.
+// It subscribes to nothing, so that may take until the next poll.
+func (l *Log) Grown() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.changed.Changed()
 }

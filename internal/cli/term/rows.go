@@ -47,6 +47,12 @@ func (o *Output) RowTable(rows []hostd.Row[json.RawMessage], q hostd.Query) (hea
 		}
 		cells = append(cells, line)
 	}
+	if q.GroupBy+q.Select != "" { // a group's key only repeats its fields
+		header = header[1:]
+		for i := range cells {
+			cells[i] = cells[i][1:]
+		}
+	}
 	return header, cells
 }
 

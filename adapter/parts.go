@@ -1,0 +1,70 @@
+package adapter
+
+import (
+	"context"
+
+	"github.com/hostd/hostd/internal/query"
+)
+
+// Keyed indexes and expiry make their tables on first use, so each use asks whether they are there.
+
+// objects is the names of hostd's tables, indexes and triggers at one version of the schema.
+type objects struct {
+	schemaVersion int64
+	names         map[string]bool
+	// keyed has the definitions that were read, by id.
+	keyed map[string]*query.Keyed
+}
+
+// has reports whether all these objects of hostd's exist.
+func (o objects) has(names ...string) bool {
+	for _, name := range names {
+		if !o.names[name] {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Conn) objects() (objects, error) {
+	version, err := c.SchemaVersion()
+	if err != nil || c.knownObjects.names != nil && c.knownObjects.schemaVersion == version {
+		return c.knownObjects, err
+	}
+	found := objects{version, map[string]bool{}, map[string]*query.Keyed{}}
+	err = c.QueryEach(context.Background(), `SELECT name FROM main.sqlite_schema WHERE name GLOB 'hostd_*'`, nil, func(r Record) bool {
+		found.names[r.Text(0)] = true
+		return true
+	})
+	if err == nil {
+		c.knownObjects = found
+	}
+	return found, err
+}
+
+// parts is what a writer has found out about them. It lasts as long as its baseline.
+type parts struct {
+	keyed, expiry bool
+	// expiring says, by collection, whether hostd_expiry may have rows of it.
+	expiring map[string]bool
+	// indexes has the keyed ones, by collection.
+	indexes map[string][]StoredIndex
+}
+
+func (tx *Tx) parts() (*parts, error) {
+	const maxRemembered = 1000
+	if p := tx.knownParts; p != nil && len(p.expiring) < maxRemembered {
+		return p, nil
+	} else if p != nil {
+		tx.forgetParts()
+	}
+	objects, err := tx.objects()
+	if err != nil {
+		return nil, err
+	}
+	tx.knownParts = &parts{objects.has(keyedObjects...), objects.has(expiryTable), map[string]bool{}, map[string][]StoredIndex{}}
+	return tx.knownParts, nil
+}
+
+// forgetParts follows a change to them, or a rollback: that takes the schema's version back, to be used again.
+func (tx *Tx) forgetParts() { tx.knownParts, tx.knownObjects, tx.changedParts = nil, objects{}, true }
