@@ -12,34 +12,55 @@ export type ErrorKind = 'failed' | 'invalid' | 'not_found' | 'conflict' | 'timeo
 export class HostdError extends Error {
   constructor(kind: ErrorKind, message: string, details?: { code?: string; id?: string });
   readonly kind: ErrorKind;
-  /** A finer cause, such as `version`, `exists`, `fenced`, `locked`, `closed` or `not_installed`. */
+  /** A finer cause, such as `version`, `exists`, `missing`, `fenced`, `locked`, `closed` or `not_installed`. */
   readonly code?: string;
   /** With an unknown outcome, the id under which to send the same ops again. */
   readonly id?: string;
 }
 
+/** What must hold for the row of an op. */
+export interface Conditions {
+  /** The version that the row must have; 0 if it must not exist. */
+  ifVersion?: number;
+  ifExists?: boolean;
+}
+/** The rows of an update or a delete. It needs a filter, a limit or an offset. */
+export type Selection = Pick<Query, 'where' | 'args' | 'orderBy' | 'limit' | 'offset'>;
+
 export type Op =
-  | { op: 'put' | 'insert' | 'patch'; collection: string; key: Key; value: object; ifVersion?: number }
-  | { op: 'incr'; collection: string; key: Key; field: string; by?: number | bigint; ifVersion?: number }
-  | { op: 'delete'; collection: string; key: Key; ifVersion?: number }
-  | { op: 'delete'; collection: string; where: Filter; args?: Json[] }
+  | ({ op: 'put' | 'insert' | 'patch'; collection: string; key: Key; value: object; ttlMs?: number } & Conditions)
+  | { op: 'insert'; collection: string; generateKey: true; value: object; ttlMs?: number }
+  | ({ op: 'patch'; collection: string; key: Key; value?: object; unset: string[]; ttlMs?: number } & Conditions)
+  | ({ op: 'incr'; collection: string; key: Key; field: string; by?: number | bigint } & Conditions)
+  | ({ op: 'delete' | 'check'; collection: string; key: Key } & Conditions)
+  | ({ op: 'update'; collection: string; value?: object; unset?: string[] } & Selection)
+  | ({ op: 'delete'; collection: string } & Selection)
   | { op: 'truncate'; collection: string }
-  | { op: 'meta'; collection: string; key?: Key; name?: string; value: Json; ifVersion?: number }
-  | { op: 'sql'; sql: string; args?: Json[] };
+  | ({ op: 'meta'; collection: string; key?: Key; name?: string; value: Json } & Conditions)
+  | { op: 'sql'; sql: string; args?: Json[]; ifChanges?: number };
 
 export interface CommitOptions {
   /** The same ops under one id apply once. */
   id?: string;
   timeoutMs?: number;
 }
-export interface RowOptions extends CommitOptions {
-  /** The version that the row must have; 0 if it must not exist. */
-  ifVersion?: number;
+export interface RowOptions extends CommitOptions, Conditions {}
+export interface DocumentOptions extends RowOptions {
+  /** The row expires so long after the commit. */
+  ttlMs?: number;
+}
+export interface PatchOptions {
+  /** Top-level fields to remove. */
+  unset?: string[];
 }
 export interface Receipt { id: string; version: number; duplicate: boolean; results?: Json[] }
 export interface Row<T> { key: string; value: T; version: number; meta?: Json }
 
 export interface Query { where?: Filter; args?: Json[]; orderBy?: string | Document[]; limit?: number; offset?: number; after?: string }
+/** A row of its result is a group, whose value has the fields of `groupBy` and `select`. */
+export type GroupQuery = Query & ({ groupBy: string | Document[]; select?: string | Document[] } | { select: string | Document[] });
+/** `fields` is written as an order is, and may have expressions, `each(…)` or `words(…)`. */
+export interface Index { fields: string | Document[]; where?: Filter; unique?: boolean }
 export interface Page<T> { rows: Row<T>[]; version: number; next?: string }
 /** `from` and `index` are the row's old and new place, or -1. */
 export interface Diff<T> extends Row<T> { kind: 'entered' | 'changed' | 'moved' | 'left'; from: number; index: number }
@@ -149,14 +170,24 @@ export interface SourceStatus {
 
 export interface Collection<T> {
   get(key: Key): Promise<Row<T> | null>;
-  put(key: Key, value: T, options?: RowOptions): Promise<Receipt>;
-  insert(key: Key, value: T, options?: RowOptions): Promise<Receipt>;
-  patch(key: Key, fields: Partial<T>, options?: RowOptions): Promise<Receipt>;
+  put(key: Key, value: T, options?: DocumentOptions): Promise<Receipt>;
+  insert(key: Key, value: T, options?: DocumentOptions): Promise<Receipt>;
+  /** Inserts under a new key that sorts by time, and resolves to that. */
+  add(value: T, options?: CommitOptions & Pick<DocumentOptions, 'ttlMs'>): Promise<string>;
+  patch(key: Key, fields: Partial<T>, options?: DocumentOptions & PatchOptions): Promise<Receipt>;
+  /** Patches the rows of a query in one step, and resolves to them as patched. */
+  updateQuery(query: Selection, fields: Partial<T>, options?: CommitOptions & PatchOptions): Promise<Pick<Row<T>, 'key' | 'value'>[]>;
+  /** Resolves to the number of rows that it removed. */
+  deleteQuery(query: Selection, options?: CommitOptions): Promise<number>;
+  /** Resolves to whether the index was missing, so it can be called at every start. */
+  addIndex(index: Index, options?: Pick<CommitOptions, 'timeoutMs'>): Promise<boolean>;
   /** The sum is the receipt's one result. */
   incr(key: Key, field: string, by?: number | bigint, options?: RowOptions): Promise<Receipt>;
   delete(key: Key, options?: RowOptions): Promise<Receipt>;
+  query<G extends object = Document>(query: GroupQuery): Promise<Page<G>>;
   query(query?: Query): Promise<Page<T>>;
   count(filter?: Pick<Query, 'where' | 'args'>): Promise<number>;
+  live<G extends object = Document>(query: GroupQuery): Promise<Stream<LiveResult<G>>>;
   live(query?: Query): Promise<Stream<LiveResult<T>>>;
   /** Resolves once the collection's source has loaded the rows, which it keeps current until the lease is released. */
   demand(what?: Query | { key: Key }, options?: DemandOptions): Promise<Lease>;

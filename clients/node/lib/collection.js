@@ -11,22 +11,35 @@ const { openStream } = require('./stream');
  * @returns {import('../hostd').Collection<T>}
  */
 function makeCollection(connection, commit, collection) {
-  /** @param {Extract<import('../hostd').Op, {key: import('../hostd').Key}>} op @param {import('../hostd').RowOptions} [options] */
-  const write = (op, { ifVersion, ...options } = {}) => commit([{ ...op, ifVersion }], options);
+  /**
+   * Some options belong to the op, and the rest to the commit.
+   *
+   * @param {{op: string} & Record<string, unknown>} op
+   * @param {import('../hostd').DocumentOptions & import('../hostd').PatchOptions} [options]
+   */
+  const write = (op, { ifVersion, ifExists, ttlMs, unset, ...options } = {}) =>
+    commit([/** @type {import('../hostd').Op} */ ({ ifVersion, ifExists, ttlMs, unset, ...op, collection })], options);
+  /** @type {<R>(receipt: Promise<import('../hostd').Receipt>) => Promise<R>} */
+  const resultOf = async (receipt) => /** @type {never} */ ((await receipt).results?.[0]);
   /** @type {<R>(method: string, params?: object) => Promise<R>} */
   const read = (method, params) => connection.request(method, { ...params, collection }, { repeat: true });
   return {
-    put: (key, value, options) => write({ op: 'put', collection, key, value }, options),
-    insert: (key, value, options) => write({ op: 'insert', collection, key, value }, options),
-    patch: (key, value, options) => write({ op: 'patch', collection, key, value }, options),
-    incr: (key, field, by, options) => write({ op: 'incr', collection, key, field, by }, options),
-    delete: (key, options) => write({ op: 'delete', collection, key }, options),
+    put: (key, value, options) => write({ op: 'put', key, value }, options),
+    insert: (key, value, options) => write({ op: 'insert', key, value }, options),
+    patch: (key, value, options) => write({ op: 'patch', key, value }, options),
+    incr: (key, field, by, options) => write({ op: 'incr', key, field, by }, options),
+    delete: (key, options) => write({ op: 'delete', key }, options),
+    add: (value, options) => resultOf(write({ op: 'insert', generateKey: true, value }, options)),
+    updateQuery: (query, value, options) => resultOf(write({ ...query, op: 'update', value }, options)),
+    deleteQuery: (query, options) => resultOf(write({ ...query, op: 'delete' }, options)),
+    addIndex: async (index, options) => /** @type {{added: boolean}} */ (await read('addIndex', { ...index, ...options })).added,
     get: (key) => read('get', { key }),
-    query: (query) => read('query', query),
+    query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', query),
     count: (filter) => read('count', filter),
     demand: (what, { timeoutMs, onError } = {}) => demand(connection, { ...what, timeoutMs, collection }, onError),
     ask: (name, args, options) => ask(connection, { ...options, name, args, collection }),
     source: (source, options) => registerSource(connection, collection, source, options),
+    /** @param {import('../hostd').Query} [query] */
     live(query) {
       /** @type {import('../hostd').Row<T>[]} */
       let rows = [];

@@ -44,6 +44,23 @@ group('documents come back as they went in, with large integers as bigints', asy
   assert.equal(await rows.get('missing'), null);
 });
 
+group('tasks are added, claimed, searched, counted and trimmed', async (member) => {
+  const tasks = (await member()).collection('tasks');
+  assert.equal(await tasks.addIndex({ fields: 'each(labels)' }), true);
+  const board = await tasks.live({ groupBy: 'state', select: 'count() as n' });
+  await next(board);
+  const first = await tasks.add({ state: 'ready', title: 'Café', labels: ['bug'], old: 1 });
+  const second = await tasks.add({ state: 'ready', title: 'tea' });
+  const claimed = await tasks.updateQuery({ where: '? in labels and matches(title, ?)', args: ['bug', 'caf'], limit: 1 }, { state: 'taken' }, { unset: ['old'] });
+  assert.deepEqual(claimed, [{ key: first, value: { state: 'taken', title: 'Café', labels: ['bug'] } }]);
+  const { rows } = await until(board, ({ rows }) => rows.length === 2);
+  assert.deepEqual(rows.map((row) => row.value), [{ state: 'ready', n: 1 }, { state: 'taken', n: 1 }]);
+  await assert.rejects(tasks.patch('none', {}, { ifExists: true }), failure('conflict', 'missing'));
+  await tasks.patch(second, {}, { ttlMs: 1 });
+  await until(board, ({ rows }) => rows.length === 1);
+  assert.equal(await tasks.deleteQuery({ orderBy: "title collate 'fr'", limit: 5 }), 1);
+});
+
 group('errors are typed, and the connection goes on', async (member, dir) => {
   const db = await member();
   const rows = db.collection('c');

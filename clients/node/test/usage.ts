@@ -11,6 +11,11 @@ export async function usage(): Promise<number> {
   await files.put('a', { visits: 'many' });
   // @ts-expect-error a put needs a value
   await db.commit([{ op: 'put', collection: 'files', key: 'a' }]);
+  const [claimed] = await files.updateQuery({ where: 'visits = 0', limit: 1 }, { visits: 1 }, { unset: ['old'] });
+  const groups = await files.query<{ n: number }>({ select: 'count() as n' });
+  await files.put(await files.add(claimed.value), { visits: groups.rows[0].value.n }, { ttlMs: 1000, ifExists: true });
+  // @ts-expect-error only a document can expire
+  await files.delete('a', { ttlMs: 1 });
   for await (const commit of await db.watch()) {
     if (!commit.reset) return commit.changes.length;
   }

@@ -47,6 +47,24 @@ function tests.documents_come_back_as_they_went_in(open)
   same(await(rows, "count", { where = "third < ?", args = { 1 } }), 1)
 end
 
+function tests.tasks_are_added_claimed_counted_and_trimmed(open)
+  local tasks, updates = open():collection("tasks"), {}
+  local function board()
+    return vim.tbl_map(function(row) return row.value end, updates[#updates] and updates[#updates].rows or {})
+  end
+  same(await(tasks, "add_index", { fields = "each(labels)" }), { added = true })
+  tasks:live({ groupBy = "state", select = "count() as n" }, collect(updates))
+  local first = await(tasks, "add", { state = "ready", labels = { "bug" } })
+  local second = await(tasks, "add", { state = "ready" })
+  local claimed = await(tasks, "update_query", { where = "'bug' in labels", limit = 1 }, { state = "taken" })
+  same(claimed, { { key = first, value = { state = "taken", labels = { "bug" } } } })
+  eventually(function() return vim.deep_equal(board(), { { state = "ready", n = 1 }, { state = "taken", n = 1 } }) end)
+  tasks:patch(second, {}, nil, { ttlMs = 1, ifExists = true, id = "expire" })
+  tasks:patch(first, {}, nil, { unset = { "state" } })
+  eventually(function() return vim.deep_equal(board(), { { state = vim.NIL, n = 1 } }) end)
+  same(await(tasks, "delete_query", { limit = 5 }), 1)
+end
+
 function tests.errors_have_kinds_and_the_connection_goes_on(open)
   local db = open()
   local rows, circular = db:collection("c"), {}

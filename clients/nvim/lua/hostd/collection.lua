@@ -15,6 +15,16 @@ local sources = require("hostd.source")
 ---@field limit? integer
 ---@field offset? integer
 ---@field after? string
+---@field groupBy? string|table
+---@field select? string|table
+
+---@class hostd.WriteOptions
+---@field id? string
+---@field timeoutMs? integer
+---@field ifVersion? integer
+---@field ifExists? boolean
+---@field ttlMs? integer
+---@field unset? string[]
 
 ---@class hostd.Collection
 ---@field db hostd.Database
@@ -29,39 +39,94 @@ function Collection:about(fields)
   return vim.tbl_extend("force", fields or {}, { collection = self.name })
 end
 
----@param key hostd.Key
----@param value table
+--- Commits one op. Two of the options belong to the commit, and the rest to the op.
+---@private
+---@param op table
 ---@param callback? hostd.Callback
-function Collection:put(key, value, callback)
-  self.db:commit({ self:about({ op = "put", key = key, value = value }) }, callback)
+---@param options? hostd.WriteOptions
+function Collection:write(op, callback, options)
+  op = vim.tbl_extend("keep", self:about(op), options or {})
+  local of_commit = { id = op.id, timeoutMs = op.timeoutMs }
+  op.id, op.timeoutMs = nil, nil
+  self.db:commit({ op }, callback, of_commit)
+end
+
+--- Passes a callback the one result of a receipt.
+---@param callback? hostd.Callback
+---@return hostd.Callback?
+local function with_result(callback)
+  return callback and function(err, receipt) callback(err, receipt and receipt.results[1]) end
 end
 
 ---@param key hostd.Key
 ---@param value table
 ---@param callback? hostd.Callback
-function Collection:insert(key, value, callback)
-  self.db:commit({ self:about({ op = "insert", key = key, value = value }) }, callback)
+---@param options? hostd.WriteOptions
+function Collection:put(key, value, callback, options)
+  self:write({ op = "put", key = key, value = value }, callback, options)
+end
+
+---@param key hostd.Key
+---@param value table
+---@param callback? hostd.Callback
+---@param options? hostd.WriteOptions
+function Collection:insert(key, value, callback, options)
+  self:write({ op = "insert", key = key, value = value }, callback, options)
+end
+
+--- Inserts under a new key that sorts by time.
+---@param value table
+---@param callback? fun(err?: hostd.Error, key?: string)
+---@param options? hostd.WriteOptions
+function Collection:add(value, callback, options)
+  self:write({ op = "insert", generateKey = true, value = value }, with_result(callback), options)
 end
 
 ---@param key hostd.Key
 ---@param fields table
 ---@param callback? hostd.Callback
-function Collection:patch(key, fields, callback)
-  self.db:commit({ self:about({ op = "patch", key = key, value = fields }) }, callback)
+---@param options? hostd.WriteOptions
+function Collection:patch(key, fields, callback, options)
+  self:write({ op = "patch", key = key, value = fields }, callback, options)
 end
 
 ---@param key hostd.Key
 ---@param field string
 ---@param by? number
 ---@param callback? hostd.Callback
-function Collection:incr(key, field, by, callback)
-  self.db:commit({ self:about({ op = "incr", key = key, field = field, by = by }) }, callback)
+---@param options? hostd.WriteOptions
+function Collection:incr(key, field, by, callback, options)
+  self:write({ op = "incr", key = key, field = field, by = by }, callback, options)
 end
 
 ---@param key hostd.Key
 ---@param callback? hostd.Callback
-function Collection:delete(key, callback)
-  self.db:commit({ self:about({ op = "delete", key = key }) }, callback)
+---@param options? hostd.WriteOptions
+function Collection:delete(key, callback, options)
+  self:write({ op = "delete", key = key }, callback, options)
+end
+
+--- Patches the rows of a query in one step.
+---@param query hostd.Query
+---@param fields table
+---@param callback? fun(err?: hostd.Error, patched?: { key: string, value: table }[])
+---@param options? hostd.WriteOptions
+function Collection:update_query(query, fields, callback, options)
+  self:write(vim.tbl_extend("force", query, { op = "update", value = fields }), with_result(callback), options)
+end
+
+---@param query hostd.Query
+---@param callback? fun(err?: hostd.Error, removed?: integer)
+---@param options? hostd.WriteOptions
+function Collection:delete_query(query, callback, options)
+  self:write(vim.tbl_extend("force", query, { op = "delete" }), with_result(callback), options)
+end
+
+--- Adds an index unless it exists, so it can be called at every start.
+---@param index { fields: string|table, where?: string|table, unique?: boolean, timeoutMs?: integer }
+---@param callback? fun(err?: hostd.Error, result?: { added: boolean })
+function Collection:add_index(index, callback)
+  self.db:read("addIndex", self:about(index), callback)
 end
 
 ---@param key hostd.Key

@@ -95,10 +95,10 @@ function Database:request(method, params, callback)
   self.connection:request(method, params, { done = deliver.result(callback) })
 end
 
---- Is request for a method that changes nothing, and so can be sent again.
+--- Is request for a method that can be sent again.
 ---@param method string
 ---@param params table
----@param callback hostd.Callback
+---@param callback? hostd.Callback
 function Database:read(method, params, callback)
   self.connection:request(method, params, { again = true, done = deliver.result(callback) })
 end
