@@ -28,12 +28,12 @@ func (c *Conn) Unbuilt(ctx context.Context) ([]StoredIndex, error) {
 // last is the key of the last, or "" if no more follow.
 func (c *Conn) entriesAfter(ctx context.Context, x StoredIndex, after string) (entries []query.Entry, last string, err error) {
 	rows, size := 0, 0
-	err = c.QueryEach(ctx, `SELECT key, value FROM hostd_rows r WHERE collection = ?1 AND key > ?2
+	err = c.QueryEach(ctx, `SELECT key, value, rowid FROM hostd_rows r WHERE collection = ?1 AND key > ?2
 			AND NOT EXISTS(SELECT 1 FROM hostd_stale WHERE collection = ?1 AND key = r.key)
-		UNION ALL SELECT key, value FROM hostd_stale WHERE collection = ?1 AND key > ?2 ORDER BY key`,
+		UNION ALL SELECT key, value, row_id FROM hostd_stale WHERE collection = ?1 AND key > ?2 ORDER BY key`,
 		[]driver.Value{x.Collection, after}, func(r Record) bool {
 			doc := r.Bytes(1)
-			_, own := x.keyed.Changes(r.Text(0), nil, doc)
+			_, own := x.keyed.Changes(r.Text(0), query.Stored{}, query.Stored{RowID: r.Int(2), Document: doc})
 			entries = append(entries, own...)
 			if rows, size = rows+1, size+len(doc); rows < stepCount && size < stepBytes {
 				return true
@@ -63,7 +63,7 @@ func (tx *Tx) storeEntries(x StoredIndex, entries []query.Entry, last bool) erro
 	}
 	if r.Int(0) != 0 {
 		entries = slices.DeleteFunc(slices.Clone(entries), func(e query.Entry) bool {
-			rekeyed, failure := tx.QueryRow(`SELECT 1 FROM hostd_rekeyed WHERE id = ? AND key = ?`, x.id, e[len(e)-1])
+			rekeyed, failure := tx.QueryRow(`SELECT 1 FROM hostd_rekeyed WHERE id = ? AND key = ?`, x.id, e.Key())
 			err = cmp.Or(err, failure)
 			return rekeyed != nil
 		})

@@ -27,6 +27,8 @@ type StoredIndex struct {
 	building int64
 	// foreign says that a build made it which computes other entries.
 	foreign bool
+	// renumbered says that the rowids in its entries may be wrong.
+	renumbered bool
 	// place is how many of SQLite's own came before it.
 	place int64
 }

@@ -30,11 +30,15 @@ var (
 CREATE TABLE IF NOT EXISTS hostd_keyed(
 	collection TEXT NOT NULL, id TEXT NOT NULL, place INTEGER NOT NULL, computed_by TEXT NOT NULL, building INTEGER,
 	definition TEXT NOT NULL, UNIQUE(collection, id));
-CREATE TABLE IF NOT EXISTS hostd_stale(collection TEXT NOT NULL, key TEXT NOT NULL, value TEXT, UNIQUE(collection, key));
+CREATE TABLE IF NOT EXISTS hostd_stale(collection TEXT NOT NULL, key TEXT NOT NULL, row_id INTEGER, value TEXT, UNIQUE(collection, key));
 CREATE TABLE IF NOT EXISTS hostd_rekeyed(id TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY(id, key)) WITHOUT ROWID;` +
-		staleTrigger("inserted", "INSERT", "new") + staleTrigger("updated", "UPDATE OF collection, key, value", "old") +
+		staleTrigger("inserted", "INSERT", "new") + staleTrigger("updated", "UPDATE", "old") +
 		staleTrigger("renamed", "UPDATE OF collection, key", "new") + staleTrigger("deleted", "DELETE", "old")
 )
+
+// firstKeyedRowID is that of hostd_keyed's first row. What gives the documents new rowids,
+// such as loading a dump, gives those rows low ones, and so shows.
+const firstKeyedRowID = int64(1) << 40
 
 // staleTrigger looks the value up, as an insert may replace a row and fire no other trigger.
 // It has no conflict clause, since that of the statement would override it.
@@ -43,7 +47,8 @@ func staleTrigger(name, event, row string) string {
 	return fmt.Sprintf(`
 CREATE TRIGGER IF NOT EXISTS hostd_stale_%s BEFORE %s ON hostd_rows
 	WHEN EXISTS(SELECT 1 FROM hostd_keyed WHERE collection = %s.collection) AND NOT EXISTS(SELECT 1 FROM hostd_stale WHERE %s)
-	BEGIN INSERT INTO hostd_stale VALUES(%[3]s.collection, %[3]s.key, (SELECT value FROM hostd_rows WHERE %[4]s)); END;`, name, event, row, same)
+	BEGIN INSERT INTO hostd_stale VALUES(%[3]s.collection, %[3]s.key,
+		(SELECT rowid FROM hostd_rows WHERE %[4]s), (SELECT value FROM hostd_rows WHERE %[4]s)); END;`, name, event, row, same)
 }
 
 // keyedIndexes is the other part of Indexes. It also gives those that this build cannot read.
@@ -58,9 +63,9 @@ func (c *Conn) keyedWhere(ctx context.Context, objects objects, condition string
 	if !objects.has(keyedObjects...) {
 		return nil, nil
 	}
-	err = c.QueryEach(ctx, `SELECT collection, id, place, computed_by, building, definition FROM hostd_keyed WHERE `+condition+` ORDER BY rowid`,
+	err = c.QueryEach(ctx, `SELECT collection, id, place, computed_by, building, definition, rowid FROM hostd_keyed WHERE `+condition+` ORDER BY rowid`,
 		[]driver.Value{arg}, func(r Record) bool {
-			x := StoredIndex{Collection: r.Text(0), id: r.Text(1), place: r.Int(2), building: r.Int(4), foreign: true}
+			x := StoredIndex{Collection: r.Text(0), id: r.Text(1), place: r.Int(2), building: r.Int(4), foreign: true, renumbered: r.Int(6) < firstKeyedRowID}
 			if table := query.KeyedTable(x.id); !objects.has(table) {
 				return true
 			}
@@ -124,8 +129,9 @@ func (tx *Tx) addKeyed(collection string, index query.Index, definition json.Raw
 	if err := tx.Script(ctx, x.keyed.TableSQL()); err != nil {
 		return err
 	}
-	if err := tx.Do(`INSERT INTO hostd_keyed VALUES(?, ?, (SELECT ifnull(max(rowid), 0) FROM hostd_indexes), ?, ?, ?)`,
-		collection, id, x.keyed.Version(), x.building, string(definition)); err != nil {
+	if err := tx.Do(`INSERT INTO hostd_keyed(rowid, collection, id, place, computed_by, building, definition) VALUES(
+		(SELECT max(ifnull(max(rowid) + 1, 0), ?) FROM hostd_keyed), ?, ?, (SELECT ifnull(max(rowid), 0) FROM hostd_indexes), ?, ?, ?)`,
+		firstKeyedRowID, collection, id, x.keyed.Version(), x.building, string(definition)); err != nil {
 		return err
 	}
 	return tx.buildIfSmall(x)

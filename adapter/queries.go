@@ -83,7 +83,7 @@ func (c *Conn) table(ctx context.Context, now int64, collection string, where qu
 		if index.keyed == nil {
 			t.Native = append(t.Native, index.Index)
 		} else if index.Ready() {
-			t.Keyed = append(t.Keyed, index.keyed)
+			t.Keyed, t.Renumbered = append(t.Keyed, index.keyed), t.Renumbered || index.renumbered
 		}
 	}
 	if len(t.Keyed) > 0 {

@@ -58,10 +58,10 @@ func (tx *Tx) rekey() error {
 	return tx.eachStale(tx.keyedOf, func(collection string, indexes []StoredIndex) error {
 		var failure error
 		var last driver.Value
-		err := tx.QueryEach(context.Background(), `SELECT key, s.value, r.value FROM hostd_stale s LEFT JOIN hostd_rows r USING(collection, key)
+		err := tx.QueryEach(context.Background(), `SELECT key, s.row_id, s.value, r.rowid, r.value FROM hostd_stale s LEFT JOIN hostd_rows r USING(collection, key)
 			WHERE collection = ? ORDER BY key LIMIT ?`, []driver.Value{collection, tx.rekeyLimit + ofOthers}, func(r Record) bool {
 			last = r[0]
-			before, after := r.Bytes(1), r.Bytes(2)
+			before, after := query.Stored{RowID: r.Int(1), Document: r.Bytes(2)}, query.Stored{RowID: r.Int(3), Document: r.Bytes(4)}
 			for i := 0; i < len(indexes) && failure == nil; i++ {
 				failure = tx.rekeyRow(indexes[i], r.Text(0), before, after)
 			}
@@ -74,10 +74,10 @@ func (tx *Tx) rekey() error {
 	})
 }
 
-func (tx *Tx) rekeyRow(x StoredIndex, key string, before, after []byte) error {
+func (tx *Tx) rekeyRow(x StoredIndex, key string, before, after query.Stored) error {
 	gone, came := x.keyed.Changes(key, before, after)
 	if x.building != 0 { // the entries of before may be there or not
-		_, came = x.keyed.Changes(key, nil, after)
+		_, came = x.keyed.Changes(key, query.Stored{}, after)
 		if err := tx.Do(`INSERT OR IGNORE INTO hostd_rekeyed VALUES(?, ?)`, x.id, key); err != nil {
 			return err
 		}

@@ -72,14 +72,18 @@ func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 
 // hasItsEntries reports whether a keyed index has those of each row, and no others.
 func (c *Conn) hasItsEntries(ctx context.Context, x StoredIndex) (bool, error) {
-	find, wanted := `SELECT 1 FROM `+x.table()+` WHERE `+strings.Join(x.keyed.Columns(), " = ? AND ")+` = ?`, 0
+	columns, wanted := x.keyed.Columns(), 0
+	if x.renumbered {
+		columns = columns[:len(columns)-1]
+	}
+	find := `SELECT 1 FROM ` + x.table() + ` WHERE ` + strings.Join(columns, " = ? AND ") + ` = ?`
 	for after, more := "", true; more; more = after != "" {
 		entries, last, err := c.entriesAfter(ctx, x, after)
 		if err != nil {
 			return false, err
 		}
 		for _, entry := range entries {
-			if found, err := c.QueryRow(find, entry...); found == nil {
+			if found, err := c.QueryRow(find, entry[:len(columns)]...); found == nil {
 				return false, err
 			}
 		}

@@ -117,9 +117,10 @@ func TestARowWithTooManyValuesToListIsStillFound(t *testing.T) {
 	for i := range many {
 		many[i] = i
 	}
-	tb.put("many", `{"a":`+string(must(json.Marshal(many)))+`}`)
+	doc := must(json.Marshal(map[string][]int{"a": many}))
+	tb.put("many", string(doc))
 	tb.put("few", `{"a":[7]}`)
-	if _, came := tb.keyed[0].Changes("many", nil, []byte(`{"a":`+string(must(json.Marshal(many)))+`}`)); len(came) != 1 {
+	if _, came := tb.keyed[0].Changes("many", query.Stored{}, query.Stored{Document: doc}); len(came) != 1 {
 		t.Errorf("it has %d entries", len(came))
 	}
 	for where, want := range map[string]string{"7 in a": "few many", "8 in a": "many", "-1 in a": ""} {

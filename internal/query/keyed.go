@@ -12,11 +12,11 @@ import (
 // Keyed is an index whose entries hostd computes, and keeps in a table of its own.
 //
 // An entry has a rank and a value for each field, in the columns r0, v0, r1 and so
-// on, and then the row's key. A row has one entry, none if a partial index leaves
-// it out, or one for each value of each(…) or words(…).
+// on, and then the row's key and its rowid, by which it is found faster. A row has one
+// entry, none if a partial index leaves it out, or one for each value of each(…) or words(…).
 type Keyed struct {
 	Index
-	// InsertSQL and DeleteSQL take an [Entry]. The first ignores one that is there.
+	// InsertSQL and DeleteSQL take an [Entry]. The first ignores one that is there, and the second its rowid.
 	InsertSQL, DeleteSQL string
 
 	id, version string
@@ -27,7 +27,7 @@ func NewKeyed(collection string, x Index) *Keyed {
 	k := &Keyed{Index: x, id: x.ID(collection), version: "1"}
 	columns := k.Columns()
 	k.InsertSQL = "INSERT OR IGNORE INTO " + k.Table() + " VALUES(?" + strings.Repeat(",?", len(columns)-1) + ")"
-	k.DeleteSQL = "DELETE FROM " + k.Table() + " WHERE " + strings.Join(columns, "=? AND ") + "=?"
+	k.DeleteSQL = "DELETE FROM " + k.Table() + " WHERE " + strings.Join(columns[:len(columns)-1], "=? AND ") + "=? AND ? NOT NULL"
 	note := func(n *node) {
 		if slices.Contains([]string{"lower", "upper", opIlike, opMatches, opWords, opCollate}, n.op) {
 			k.version = textVersion
@@ -92,7 +92,7 @@ func (k *Keyed) termColumns(t Term) (rank, val string) {
 
 // Columns names those of an entry.
 func (k *Keyed) Columns() []string {
-	return mapped(columnsOf(k.Fields, k.termColumns), func(c column) string { return c.sql })
+	return append(mapped(columnsOf(k.Fields, k.termColumns), func(c column) string { return c.sql }), "row_id")
 }
 
 // OrderSQL is the order of the entries in their table.
@@ -104,9 +104,10 @@ func (k *Keyed) orderSQL(o Order) string {
 
 // TableSQL makes the empty table.
 func (k *Keyed) TableSQL() string {
-	sql := fmt.Sprintf("CREATE TABLE %s(%s TEXT, PRIMARY KEY(%s)) WITHOUT ROWID", k.Table(), strings.Join(k.Columns(), ","), k.OrderSQL())
+	sql := fmt.Sprintf("CREATE TABLE %s(%s,key TEXT,row_id INTEGER,PRIMARY KEY(%s)) WITHOUT ROWID",
+		k.Table(), strings.Join(k.Columns()[:2*len(k.Fields)], ","), k.OrderSQL())
 	for _, b := range k.btrees()[1:] {
-		sql += fmt.Sprintf("; CREATE INDEX %s ON %s(%s)", b.name, k.Table(), k.orderSQL(b.fields))
+		sql += fmt.Sprintf("; CREATE INDEX %s ON %s(%s,row_id)", b.name, k.Table(), k.orderSQL(b.fields))
 	}
 	return sql
 }
@@ -137,28 +138,37 @@ func (k *Keyed) entries(key string, doc []byte) [][]value {
 // Entry is the values of an entry's columns.
 type Entry []driver.Value
 
-// Changes returns the entries that go and come as a row's document changes. nil is a missing row.
-func (k *Keyed) Changes(key string, before, after []byte) (gone, came []Entry) {
-	had, has := k.entries(key, before), k.entries(key, after)
-	only := func(these, others [][]value) (entries []Entry) {
+// Key is that of the entry's row.
+func (e Entry) Key() driver.Value { return e[len(e)-2] }
+
+// Stored is a row as hostd_rows has it. The zero value is a missing one.
+type Stored struct {
+	RowID    int64
+	Document []byte
+}
+
+// Changes returns the entries that go and come as a row changes.
+func (k *Keyed) Changes(key string, before, after Stored) (gone, came []Entry) {
+	had, has := k.entries(key, before.Document), k.entries(key, after.Document)
+	only := func(these, others [][]value, rowID int64) (entries []Entry) {
 		for _, values := range these {
-			if _, shared := slices.BinarySearchFunc(others, values, compareEntries); !shared {
-				entries = append(entries, k.entry(key, values))
+			if _, shared := slices.BinarySearchFunc(others, values, compareEntries); !shared || before.RowID != after.RowID {
+				entries = append(entries, k.entry(values, key, rowID))
 			}
 		}
 		return entries
 	}
-	return only(had, has), only(has, had)
+	return only(had, has, before.RowID), only(has, had, after.RowID)
 }
 
 func compareEntries(a, b []value) int { return slices.CompareFunc(a, b, compare) }
 
-func (k *Keyed) entry(key string, values []value) Entry {
-	e := make(Entry, 0, 2*len(values)+1)
+func (k *Keyed) entry(values []value, key string, rowID int64) Entry {
+	e := make(Entry, 0, 2*len(values)+2)
 	for i, v := range values {
 		e = append(e, int64(k.Fields[i].rank(v)), v.stored())
 	}
-	return append(e, key)
+	return append(e, key, rowID)
 }
 
 // stored is column for an entry, which can have no NULL.

@@ -105,8 +105,10 @@ func (s *search) entriesSQL(terms []string) string {
 
 func (s *search) fromSQL(terms []string) string {
 	from := s.btreeSQL()
-	if s.keyed != nil {
+	if s.keyed != nil && s.table.Renumbered {
 		from += " CROSS JOIN hostd_rows INDEXED BY hostd_rows_key USING(key)"
+	} else if s.keyed != nil {
+		from, terms = from+" CROSS JOIN hostd_rows NOT INDEXED USING(key)", slices.Concat(terms, []string{"hostd_rows.rowid=row_id"})
 	}
 	return " FROM " + from + " WHERE " + strings.Join(slices.Concat(terms, s.filter), " AND ")
 }

@@ -14,6 +14,8 @@ type Table struct {
 	Keyed  []*Keyed
 	// Stale says that hostd_stale lists rows of it, whose entries in Keyed may be wrong.
 	Stale bool
+	// Renumbered says that its rows may have other rowids than their entries have.
+	Renumbered bool
 	// ExpiredBy, unless 0, leaves out the rows that hostd_expiry has expire by then.
 	ExpiredBy int64
 }

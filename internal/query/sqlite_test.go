@@ -63,8 +63,12 @@ func (tb *table) put(key, doc string) {
 }
 
 func (tb *table) rekey(key string, before, after []byte) {
+	var rowID int64
+	if err := tb.db.QueryRow("SELECT rowid FROM hostd_rows WHERE collection = ? AND key = ?", tb.collection, key).Scan(&rowID); err != nil {
+		tb.t.Fatal(err)
+	}
 	for _, k := range tb.keyed {
-		gone, came := k.Changes(key, before, after)
+		gone, came := k.Changes(key, query.Stored{RowID: rowID, Document: before}, query.Stored{RowID: rowID, Document: after})
 		for i, entry := range slices.Concat(gone, came) {
 			statement, args := k.InsertSQL, []any{}
 			if i < len(gone) {
@@ -89,7 +93,7 @@ func (tb *table) replace(key, before, after string, byAnother bool) {
 }
 
 func (tb *table) table() query.Table {
-	return query.Table{Collection: tb.collection, Native: tb.indexes, Keyed: tb.keyed, Stale: tb.stale, ExpiredBy: tb.expiredBy}
+	return query.Table{Collection: tb.collection, Native: tb.indexes, Keyed: tb.keyed, Stale: tb.stale, Renumbered: tb.stale, ExpiredBy: tb.expiredBy}
 }
 
 // ids are those of the indexes, in their order.

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"slices"
-	"time"
 
 	"github.com/hostd/hostd"
 )
@@ -41,6 +39,13 @@ func measureLatencies(ctx context.Context, databases [2]string) ([]measure, erro
 		{"top 20 of a range of names", page("name >= 'Oslo'", "name", 0)},
 		{"top 20 by country, descending (many ties)", page("", "country desc", 0)},
 		{"20 after a cursor, 100,000 rows in", page("", "country", 100_000)},
+		{"20 by an expression", page("lower(name) = 'springfield'", "", 0)},
+		{"20 by a member of an array", page("'NO' in areas", "", 0)},
+		{"20 by words", page("matches(name, 'santa cruz de')", "", 0)},
+		{"20 by the start of a word", page("matches(name, 'springf')", "", 0)},
+		{"top 20 by a collation", page("", "name collate 'sv' desc", 0)},
+		{"20 by either of two indexes", page("country = 'NO' or name = 'Springfield'", "", 0)},
+		{"live groups by country: commit to diff", liveGroups},
 		{"live top 20: commit to diff, a row enters or leaves", enterAndLeave("name")},
 		{"the same with no index", enterAndLeave("lat")},
 		{"live top 20: commit to diff, the first row is deleted", deleteFirst},
@@ -58,26 +63,15 @@ func measureLatencies(ctx context.Context, databases [2]string) ([]measure, erro
 func compareSizes(ctx context.Context, collections [2]*cities, prepare workload) (measure, error) {
 	m := measure{maxRatio: constant}
 	var round [2]func(int) error
-	var samples [2][]time.Duration
 	for size, c := range collections {
 		var stop func()
 		round[size], stop = prepare(ctx, c)
 		defer stop()
 	}
-	for i := range rounds {
-		for size := range collections {
-			start := time.Now()
-			if err := round[size](i); err != nil {
-				return m, err
-			}
-			samples[size] = append(samples[size], time.Since(start))
-		}
-	}
-	for size := range samples {
-		slices.Sort(samples[size])
-		m.took[size] = samples[size][rounds/2]
-	}
-	return m, nil
+	var done [2]int
+	var err error
+	m.took, err = inTurn(rounds, func(size int) error { done[size]++; return round[size](done[size] - 1) })
+	return m, err
 }
 
 func page(where, order string, skip int) workload {
@@ -129,4 +123,18 @@ func deleteFirst(ctx context.Context, c *cities) (func(int) error, func()) {
 		_, err := c.Delete(ctx, firstKey)
 		return err
 	})
+}
+
+func liveGroups(ctx context.Context, c *cities) (func(int) error, func()) {
+	next, stop := iter.Pull2(c.Live(ctx, hostd.Query{GroupBy: "country", Select: "count(), min(name), max(lat), avg(length(name))"}))
+	_, err, _ := next()
+	return func(i int) error {
+		if err == nil {
+			_, err = c.Patch(ctx, "visitor", map[string]string{"country": []string{"US", "DE"}[i%2]})
+		}
+		if err == nil {
+			_, err, _ = next()
+		}
+		return err
+	}, stop
 }

@@ -4,7 +4,9 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -50,13 +52,17 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 	var inputs, databases [2]string
 	for size, n := range []int{1, copies} {
 		inputs[size], databases[size] = filepath.Join(dir, fmt.Sprint(n, ".jsonl")), filepath.Join(dir, fmt.Sprint(n, ".db"))
-		rows, err := repeat(cities, inputs[size], n)
+		rows, err := repeat(cities, inputs[size], n, withAreas)
 		if err != nil {
 			return nil, err
 		}
 		fmt.Printf("%d×: %d rows\n", n, rows)
 	}
-	if err := reportImport(ctx, hostd, inputs[0]); err != nil {
+	asItIs := filepath.Join(dir, "cities.jsonl")
+	if _, err := repeat(cities, asItIs, 1, bytes.Clone); err != nil {
+		return nil, err
+	}
+	if err := reportImport(ctx, hostd, asItIs); err != nil {
 		return nil, err
 	}
 	var measures []measure
@@ -69,8 +75,9 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 		{"export", linear, []string{"export", "cities"}},
 		{"scan, every row", linear, []string{"query", "cities"}},
 		{"scan with a filter", linear, []string{"query", "cities", "--where", "country = 'NO' and name ilike '%vik%'"}},
-		{"build the index (country)", 0, []string{"index", "add", "cities", "country", "--timeout", "5m"}},
-		{"build the index (name)", 0, []string{"index", "add", "cities", "name", "--timeout", "5m"}},
+		{"group by country", linear, []string{"query", "cities", "--group", "country"}},
+		{"build the index (country)", linear, []string{"index", "add", "cities", "country"}},
+		{"build the index (name)", linear, []string{"index", "add", "cities", "name"}},
 	} {
 		m := measure{name: step.name, maxRatio: step.maxRatio}
 		for size := range databases {
@@ -87,12 +94,35 @@ func run(ctx context.Context, hostd, cities, dir string) ([]measure, error) {
 	if err := reportLive(ctx, databases[0]); err != nil {
 		return nil, err
 	}
+	if err := reportBesideNative(ctx, databases[0]); err != nil {
+		return nil, err
+	}
+	if err := reportBuilds(ctx, hostd, cities, dir); err != nil {
+		return nil, err
+	}
+	for _, fields := range computedIndexes {
+		for _, path := range databases {
+			if err := exec.CommandContext(ctx, hostd, "index", "add", "cities", fields, "--db", path).Run(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := reportOthersIndexes(ctx, dir); err != nil {
+		return nil, err
+	}
 	latencies, err := measureLatencies(ctx, databases)
 	return append(measures, latencies...), err
 }
 
+// withAreas gives a city an array, which the data lacks.
+func withAreas(record []byte) []byte {
+	var city struct{ Country, Admin1 string }
+	_ = json.Unmarshal(record, &city) // it was read as an object
+	return fmt.Appendf(nil, `%s,"areas":[%q,%q]}`, record[:len(record)-1], city.Country, city.Country+"."+city.Admin1)
+}
+
 // repeat writes n copies of the records as JSON Lines.
-func repeat(from, to string, n int) (rows int, err error) {
+func repeat(from, to string, n int, edit func(record []byte) []byte) (rows int, err error) {
 	in, err := os.Open(from)
 	if err != nil {
 		return 0, err
@@ -111,7 +141,7 @@ func repeat(from, to string, n int) (rows int, err error) {
 			} else if err != nil {
 				return 0, errors.Join(err, out.Close())
 			}
-			_, _ = w.Write(append(record.Value, '\n')) // Flush has the error
+			_, _ = w.Write(append(edit(record.Value), '\n')) // Flush has the error
 		}
 	}
 	return rows, errors.Join(w.Flush(), out.Close())

@@ -67,6 +67,8 @@ func TestIndexedQueriesEqualScansAlsoAfterAnotherProgramsWrites(t *testing.T) {
 			switch {
 			case statement != "":
 				must(other.Exec(`WITH args(_) AS (SELECT ?4) `+statement, name, key, doc, newKey))(t)
+			case roll == 35: // the row gets another rowid
+				ops = append(ops, hostd.Delete(name, key), hostd.Put(name, "last", raw(doc)), hostd.Put(name, key, raw(`{"n":2}`)))
 			case roll == 39:
 				ops = append(ops, hostd.Truncate(name))
 			case roll > 35:
