@@ -30,8 +30,8 @@ func WithLogger(logger *slog.Logger) Option { return func(c *openConfig) { c.Log
 // file, writes to it or leads.
 func ReadOnly() Option { return func(c *openConfig) { c.Participation = leader.ReadOnly } }
 
-// DeletingExpired makes one exception to ReadOnly: the member deletes rows that have expired
-// if nobody else does, and it may. So its watches and live queries hear of them also when it is alone.
+// DeletingExpired has a ReadOnly or OneShot member delete rows as they expire, if nobody else
+// does and it may write the file. So its watches and live queries hear of them also when it is alone.
 func DeletingExpired() Option { return func(c *openConfig) { c.mayExpire = true } }
 
 // OneShot suits a process that is about to exit. The member uses the leader if

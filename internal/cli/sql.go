@@ -76,6 +76,9 @@ func (a *app) sqlStatement(cmd *cobra.Command, statement string, args []any, id 
 	if live || len(statements) == 0 || !slices.Contains([]string{"CREATE", "DROP", "ALTER"}, sqltext.Verb(statements[0])) {
 		options = append(options, hostd.MustExist()) // only DDL makes sense of a new database
 	}
+	if live {
+		options = append(options, hostd.DeletingExpired())
+	}
 	db, err := a.open(cmd, options...)
 	if err != nil {
 		return err

@@ -44,11 +44,13 @@ func TestTheReleaseSendsWhatTheNewOpsLeftInTheOutbox(t *testing.T) {
 		return err
 	}))
 	key := must(hostd.NewCollection[raw](m.DB, "c").Add(t.Context(), raw(`{}`)))
+	m.commit(hostd.Check("c", "absent", 0), put("checked", `{}`))
 	if out, err := exec.Command(command, "sync", "--upstream", server.URL(), "--collection", "c", "--once", "--db", m.Path()).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	want := key + `={} k={"y":3,"by":"m"}`
 	same(t, serverRows(t, server), want)
+	same(t, m.outbox(), "unsupported")
 	other.once(server.URL())
 	same(t, other.rows(), want)
 	same(t, must(hostd.NewCollection[raw](other.DB, "c").Count(t.Context(), "by = 'm'")), 1)

@@ -29,12 +29,12 @@ const (
 
 var retries = wait.Backoff{First: grace, Max: longestSleep}
 
-// Start has a member do its share until it closes. A read-only one has none,
-// unless it may expire rows. One that is about to exit takes a single look as it does.
+// Start has a member do its share until it closes. Unless it is asked to expire
+// rows, a read-only one has none, and one that is about to exit takes a single look as it does.
 func Start(m *member.Member, mayExpire bool) {
 	k := &keeper{member: m}
 	switch {
-	case m.Candidate() || m.ReadOnly() && mayExpire:
+	case m.Candidate() || mayExpire:
 		_ = m.Go(k.run) // nobody can have closed it yet
 	case !m.ReadOnly():
 		_ = m.Go(k.expireAtClose)

@@ -34,6 +34,10 @@ func runStorm(g *group, faults int) (err error) {
 		return err
 	}
 	defer s.observer.Close()
+	// TopQuery then goes through it, and the check of the file compares it with the rows.
+	if _, err := hostd.NewCollection[orders.Register](s.observer, orders.Registers).AddIndex(context.Background(), hostd.Index{Fields: "odd, tag"}); err != nil {
+		return err
+	}
 	if s.slots, err = g.fill(orders.Standing, orders.Standing, orders.Standing, orders.Standing, orders.OneShot, orders.Direct); err != nil {
 		return err
 	}
