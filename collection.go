@@ -215,7 +215,10 @@ func (c *Collection[T]) Migrate(ctx context.Context, version int64, migration Mi
 // is applied as it comes and is not kept, so memory does not grow with their
 // number. The migration's reads see none of them, and an error undoes them all.
 func (c *Collection[T]) MigrateEach(ctx context.Context, version int64, migration func(ctx context.Context, from int64) iter.Seq2[Op, error]) (migrated bool, err error) {
-	return schema.Migrate(ctx, c.db.member, c.name, version, migration)
+	if migrated, err = schema.Migrate(ctx, c.db.member, c.name, version, migration); migrated {
+		c.db.buildIndexes(ctx)
+	}
+	return migrated, err
 }
 
 // Schema returns the collection's stored schema version, or 0 if it has none.

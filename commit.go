@@ -70,8 +70,8 @@ func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Re
 		return Receipt{}, err
 	}
 	receipt, err := db.member.Commit(ctx, request)
-	if err == nil {
-		db.buildIndexes(ctx, ops)
+	if err == nil && addsIndex(ops) {
+		db.buildIndexes(ctx)
 	}
 	return receipt, err
 }
@@ -80,14 +80,27 @@ func (db *DB) Commit(ctx context.Context, ops []Op, options ...CommitOption) (Re
 // its calls, also across a failover. ctx governs the commit until its outcome.
 // Send blocks only while 4,096 commits or 16 MiB are in flight.
 func (db *DB) Send(ctx context.Context, ops []Op, options ...CommitOption) *Pending {
-	return &Pending{db.member.Send(ctx, ops, commitOptions(options))}
+	pending := &Pending{call: db.member.Send(ctx, ops, commitOptions(options))}
+	if addsIndex(ops) {
+		pending.build = new(func() { db.buildIndexes(ctx) })
+	}
+	return pending
 }
 
 // Pending is a commit that was sent.
-type Pending struct{ call *leader.Call }
+type Pending struct {
+	call  *leader.Call
+	build *func() // a pointer keeps the type comparable
+}
 
 // Wait returns what Commit would have. It may be called more than once.
-func (p *Pending) Wait() (Receipt, error) { return p.call.Wait() }
+func (p *Pending) Wait() (Receipt, error) {
+	receipt, err := p.call.Wait()
+	if err == nil && p.build != nil {
+		(*p.build)()
+	}
+	return receipt, err
+}
 
 // Receipt returns the outcome of the commit with this id: its receipt, the
 // error that it was rejected with, or ErrNotFound.

@@ -49,8 +49,8 @@ func (x Index) op(kind OpKind, collection string) Op {
 }
 
 // AddIndex adds an index unless it exists. Other commits wait while a unique one is built.
-// Any other on a large collection is built after the commit, in short steps: [DB.Commit] returns
-// once that is done or its context ends, and any member that stays open finishes it.
+// Any other on a large collection is built after the commit, in short steps: the call that commits it
+// returns once that is done or its context ends, and any member that stays open finishes it.
 func AddIndex(collection string, index Index) Op { return index.op(protocol.OpIndex, collection) }
 
 // DropIndex removes an index. It is ErrNotFound if there is none with this definition.
@@ -114,15 +114,13 @@ func describeIndexes(stored []adapter.StoredIndex, err error) ([]Index, error) {
 	return all, err
 }
 
-// buildIndexes follows a commit. As that was made, what goes wrong here is no error of the caller's.
-func (db *DB) buildIndexes(ctx context.Context, ops []Op) {
-	for i := range ops {
-		if ops[i].Kind != protocol.OpIndex {
-			continue
-		}
-		if err := upkeep.Build(ctx, db.member, ops[i].Collection); err != nil {
-			db.member.Logger().Warn("an index is not built yet", "collection", ops[i].Collection, "error", err)
-			return
-		}
+func addsIndex(ops []Op) bool {
+	return slices.ContainsFunc(ops, func(op Op) bool { return op.Kind == protocol.OpIndex })
+}
+
+// buildIndexes follows a commit that may have added one. As that was made, what goes wrong here is no error of the caller's.
+func (db *DB) buildIndexes(ctx context.Context) {
+	if err := upkeep.Build(ctx, db.member, ""); err != nil {
+		db.member.Logger().Warn("an index is not built yet", "error", err)
 	}
 }

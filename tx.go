@@ -19,7 +19,12 @@ type Tx struct{ txn *member.Txn }
 // A write that is refused, by a conflict for one, ends the transaction: later calls, and Tx
 // itself, return that error. So read first, as what was read stays true.
 func (db *DB) Tx(ctx context.Context, work func(tx *Tx) error) error {
-	return db.member.RunTxn(ctx, func(txn *member.Txn) error { return work(&Tx{txn}) })
+	var tx Tx
+	err := db.member.RunTxn(ctx, func(txn *member.Txn) error { tx.txn = txn; return work(&tx) })
+	if err == nil && tx.txn.AddedIndex() {
+		db.buildIndexes(ctx)
+	}
+	return err
 }
 
 // Apply adds ops, other than SQL, to the transaction. The receipt has their results,

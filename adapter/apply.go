@@ -22,6 +22,7 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 			return outcome, err
 		}
 	}
+	tx.now = time.Now().UnixMilli()
 	results, err := tx.applyWhole(ctx, r)
 	outcome := protocol.Outcome{Seq: r.Seq}
 	switch {
@@ -108,7 +109,6 @@ func (tx *Tx) isSingleWrite(ops []protocol.Op) (bool, error) {
 func (tx *Tx) applyOps(ctx context.Context, ops []protocol.Op) (string, error) {
 	var results []string
 	size := 0
-	tx.now = time.Now().UnixMilli()
 	for i := 0; i < len(ops); i++ {
 		if err := tx.checkTime(); err != nil {
 			return "", err
@@ -172,7 +172,7 @@ func (tx *Tx) applyOp(ctx context.Context, spec *opSpec, op *protocol.Op) (resul
 	case err != nil:
 		return nil, err
 	case op.TTLMs != nil:
-		err = tx.setExpiry(op.Collection, op.Key, tx.now+*op.TTLMs)
+		err = tx.setExpiry(op.Collection, op.Key, time.Now().UnixMilli()+*op.TTLMs)
 	case spec.keepsExpiry && expiry != 0:
 		err = tx.setExpiry(op.Collection, op.Key, expiry)
 	}

@@ -22,6 +22,8 @@ type Conn struct {
 	// lastBaseline is where the last transaction left things, if that is known.
 	lastBaseline *baseline
 	knownObjects objects
+	// readsAt, unless 0, is the time by which reads take rows for expired, in place of the clock's.
+	readsAt int64
 	// unlocked is set on a connection that takes no locks: the files as they were when it opened.
 	unlocked *dbfiles.Files
 

@@ -1,9 +1,11 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"math"
+	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -29,6 +31,32 @@ func checkTTL(ms int64) error {
 		return protocol.Errorf(protocol.Invalid, "a row can live from 1 ms to 100 years, and ttlMs is %d", ms)
 	}
 	return nil
+}
+
+func (c *Conn) now() int64 { return cmp.Or(c.readsAt, time.Now().UnixMilli()) }
+
+// rowAt is Row by another time than the clock's.
+func (c *Conn) rowAt(now int64, collection, key string) (protocol.Row, error) {
+	row, err := c.storedRow(collection, key)
+	if err != nil || row.Value == nil {
+		return row, err
+	}
+	if objects, err := c.objects(); err != nil || !objects.has(expiryTable) {
+		return row, err
+	}
+	if at, err := c.expiryOf(collection, key); err != nil || at != 0 && at <= now {
+		return protocol.Row{Key: key}, err
+	}
+	return row, nil
+}
+
+// expiryOf returns 0 for a row that has none.
+func (c *Conn) expiryOf(collection, key string) (int64, error) {
+	r, err := c.QueryRow(`SELECT at FROM hostd_expiry JOIN hostd_rows USING(collection, key, version) WHERE collection = ? AND key = ?`, collection, key)
+	if r == nil {
+		return 0, err
+	}
+	return r.Int(0), nil
 }
 
 // hasExpired is false if no row of a collection has expired by a time, in Unix milliseconds.
@@ -82,11 +110,8 @@ func (tx *Tx) settleExpiry(collection, key string) (at int64, err error) {
 	if expiring, err := tx.expiring(collection); !expiring {
 		return 0, err
 	}
-	r, err := tx.QueryRow(`SELECT at FROM hostd_expiry JOIN hostd_rows USING(collection, key, version) WHERE collection = ? AND key = ?`, collection, key)
-	if r == nil {
-		return 0, err
-	} else if r.Int(0) > tx.now {
-		return r.Int(0), nil
+	if at, err := tx.expiryOf(collection, key); at == 0 || at > tx.now {
+		return at, err
 	}
 	if err := tx.observeOp(&protocol.Op{Kind: protocol.OpDelete, Collection: collection, Key: key}); err != nil {
 		return 0, err
@@ -120,31 +145,53 @@ func (tx *Tx) clearExpiry(collection, key string) error {
 	return tx.Do(`DELETE FROM hostd_expiry WHERE collection = ? AND key = ?`, collection, key)
 }
 
-// DeleteExpired deletes some of the rows that have expired by a time, in a commit for each collection.
-func (tx *Tx) DeleteExpired(now int64) error {
+// due lists some rows whose expiry has passed, by collection: those of one or, if that is empty, of all.
+func (tx *Tx) due(collection string) (rows []protocol.RowID, err error) {
+	err = tx.QueryEach(context.Background(), `SELECT * FROM (
+			SELECT collection, key FROM hostd_expiry WHERE at <= ?1 AND ?2 IN ('', collection) ORDER BY at LIMIT 1000
+		) ORDER BY collection`, []driver.Value{tx.now, collection}, func(r Record) bool {
+		rows = append(rows, protocol.RowID{Collection: r.Text(0), Key: r.Text(1)})
+		return true
+	})
+	return rows, err
+}
+
+// expire deletes such a row, or only its expiry if an older build has outdated that.
+func (tx *Tx) expire(row protocol.RowID) error {
+	if _, err := tx.settleExpiry(row.Collection, row.Key); err != nil {
+		return err
+	}
+	return tx.clearExpiry(row.Collection, row.Key)
+}
+
+// expireAll gets a collection's expired rows out of the way of a unique index, and reports whether there were any.
+func (tx *Tx) expireAll(collection string) (found bool, err error) {
+	if expiring, err := tx.expiring(collection); !expiring {
+		return false, err
+	}
+	for {
+		due, err := tx.due(collection)
+		for i := 0; i < len(due) && err == nil; i++ {
+			err = cmp.Or(tx.expire(due[i]), tx.checkTime())
+		}
+		if len(due) == 0 || err != nil {
+			return found, err
+		}
+		found = true
+	}
+}
+
+// DeleteExpired deletes some of the rows that have expired, in a commit for each collection.
+func (tx *Tx) DeleteExpired() error {
 	if p, err := tx.parts(); err != nil || !p.expiry {
 		return err
 	}
-	tx.now = now
-	var due []protocol.RowID
-	if err := tx.QueryEach(context.Background(), `SELECT * FROM (SELECT collection, key FROM hostd_expiry WHERE at <= ? ORDER BY at LIMIT 1000) ORDER BY collection`,
-		[]driver.Value{now}, func(r Record) bool {
-			due = append(due, protocol.RowID{Collection: r.Text(0), Key: r.Text(1)})
-			return true
-		}); err != nil {
-		return err
-	}
-	for i, row := range due {
-		_, err := tx.settleExpiry(row.Collection, row.Key)
-		if err == nil {
-			err = tx.clearExpiry(row.Collection, row.Key) // also one that an older build has outdated
-		}
-		if last := i == len(due)-1 || due[i+1].Collection != row.Collection; err == nil && last && tx.Changed() {
+	due, err := tx.due("")
+	for i := 0; i < len(due) && err == nil; i++ {
+		err = tx.expire(due[i])
+		if last := i == len(due)-1 || due[i+1].Collection != due[i].Collection; err == nil && last && tx.Changed() {
 			err = tx.Log("expiry-" + newIdentity())
 		}
-		if err != nil {
-			return err
-		}
 	}
-	return nil
+	return err
 }

@@ -25,7 +25,7 @@ type StoredIndex struct {
 	keyed *query.Keyed
 	// building is the version that declared it, until it has the entries of all rows.
 	building int64
-	// foreign says that a build made it which computes other entries.
+	// foreign says that its entries cannot be trusted: a build made it that computes others, or a trigger is gone.
 	foreign bool
 	// renumbered says that the rowids in its entries may be wrong.
 	renumbered bool
@@ -104,6 +104,9 @@ func applyIndex(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) (jso
 	}
 	if !index.Unique {
 		return nil, tx.addKeyed(op.Collection, index, op.Value)
+	}
+	if _, err := tx.expireAll(op.Collection); err != nil {
+		return nil, err
 	}
 	tx.forgetParts()
 	err = tx.Script(context.Background(), strings.Join(index.CreateSQL(op.Collection), ";"))

@@ -22,11 +22,9 @@ import (
 //   - A large collection gets its entries in short transactions (build.go). hostd_rekeyed
 //     lists the rows that have got theirs from a writer meanwhile.
 var (
-	keyedObjects = []string{
-		"hostd_keyed", "hostd_stale", "hostd_rekeyed",
-		"hostd_stale_inserted", "hostd_stale_updated", "hostd_stale_renamed", "hostd_stale_deleted",
-	}
-	keyedSchema = `
+	keyedTables  = []string{"hostd_keyed", "hostd_stale", "hostd_rekeyed"}
+	keyedObjects = append([]string{"hostd_stale_inserted", "hostd_stale_updated", "hostd_stale_renamed", "hostd_stale_deleted"}, keyedTables...)
+	keyedSchema  = `
 CREATE TABLE IF NOT EXISTS hostd_keyed(
 	collection TEXT NOT NULL, id TEXT NOT NULL, place INTEGER NOT NULL, computed_by TEXT NOT NULL, building INTEGER,
 	definition TEXT NOT NULL, UNIQUE(collection, id));
@@ -60,7 +58,7 @@ func (c *Conn) keyedIndexes(ctx context.Context, objects objects, collection str
 }
 
 func (c *Conn) keyedWhere(ctx context.Context, objects objects, condition string, arg driver.Value) (all []StoredIndex, err error) {
-	if !objects.has(keyedObjects...) {
+	if !objects.has("hostd_keyed") {
 		return nil, nil
 	}
 	err = c.QueryEach(ctx, `SELECT collection, id, place, computed_by, building, definition, rowid FROM hostd_keyed WHERE `+condition+` ORDER BY rowid`,
@@ -70,7 +68,7 @@ func (c *Conn) keyedWhere(ctx context.Context, objects objects, condition string
 				return true
 			}
 			if x.keyed = c.parseKeyed(x.Collection, x.id, r.Bytes(5)); x.keyed != nil {
-				x.Index, x.foreign = x.keyed.Index, x.keyed.Version() != r.Text(3) || !objects.has(x.keyed.Objects()...)
+				x.Index, x.foreign = x.keyed.Index, x.keyed.Version() != r.Text(3) || !objects.has(x.keyed.Objects()...) || !objects.has(keyedObjects...)
 			}
 			all = append(all, x)
 			return true
@@ -118,10 +116,10 @@ func (tx *Tx) addKeyed(collection string, index query.Index, definition json.Raw
 	if err != nil || slices.ContainsFunc(existing, func(x StoredIndex) bool { return x.id == id && !x.foreign }) {
 		return err
 	}
-	if _, err := tx.dropKeyed(collection, id); err != nil {
+	if err := tx.createKeyedTables(); err != nil {
 		return err
 	}
-	if err := tx.createKeyedTables(); err != nil {
+	if _, err := tx.dropKeyed(collection, id); err != nil {
 		return err
 	}
 	x := StoredIndex{Collection: collection, Index: index, id: id, keyed: query.NewKeyed(collection, index), building: tx.NextVersion()}
@@ -137,25 +135,26 @@ func (tx *Tx) addKeyed(collection string, index query.Index, definition json.Raw
 	return tx.buildIfSmall(x)
 }
 
-// createKeyedTables also mends them. Where a trigger was dropped, no entries can be trusted.
+// createKeyedTables also mends them. Where someone has dropped a trigger, all indexes must be built again.
 func (tx *Tx) createKeyedTables() error {
 	objects, err := tx.objects()
 	if err != nil || objects.has(keyedObjects...) {
 		return err
 	}
-	script := keyedSchema + `DELETE FROM hostd_keyed; DELETE FROM hostd_stale; DELETE FROM hostd_rekeyed;`
+	script := keyedSchema + `DELETE FROM hostd_stale; DELETE FROM hostd_rekeyed;`
 	for name := range objects.names {
 		if query.IsKeyedTable(name) {
-			script += `DROP TABLE ` + name + `;`
+			script += `DELETE FROM ` + name + `;`
 		}
 	}
-	return tx.Script(context.Background(), script)
+	tx.forgetParts()
+	return tx.Script(context.Background(), script+`UPDATE hostd_keyed SET building = ?`, tx.NextVersion())
 }
 
 // dropKeyed reports whether there was such an index.
 func (tx *Tx) dropKeyed(collection, id string) (bool, error) {
 	objects, err := tx.objects()
-	if err != nil || !objects.has(keyedObjects...) {
+	if err != nil || !objects.has(keyedTables...) {
 		return false, err
 	}
 	n, err := tx.Exec(`DELETE FROM hostd_keyed WHERE collection = ? AND id = ?`, collection, id)

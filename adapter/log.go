@@ -54,7 +54,7 @@ func (tx *Tx) appendEntry(r *protocol.Request, results string) error {
 func (tx *Tx) dropCommit() {
 	tx.changes.reset()
 	tx.collections = nil
-	if tx.changedParts {
+	if tx.changedSchema {
 		tx.forgetParts()
 	}
 	for _, o := range tx.observers {

@@ -67,4 +67,4 @@ func (tx *Tx) parts() (*parts, error) {
 }
 
 // forgetParts follows a change to them, or a rollback: that takes the schema's version back, to be used again.
-func (tx *Tx) forgetParts() { tx.knownParts, tx.knownObjects, tx.changedParts = nil, objects{}, true }
+func (tx *Tx) forgetParts() { tx.knownParts, tx.knownObjects, tx.changedSchema = nil, objects{}, true }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/query"
@@ -111,7 +110,7 @@ func (c *Conn) selectStatement(ctx context.Context, now int64, collection string
 
 // Query streams the rows of a valid query, or its groups.
 func (c *Conn) Query(ctx context.Context, collection string, q query.Query, visit func(protocol.Row) bool) error {
-	now := time.Now().UnixMilli()
+	now := c.now()
 	if q.Grouping == nil {
 		return c.queryAt(ctx, now, collection, q, visit)
 	}
@@ -138,7 +137,7 @@ func (c *Conn) queryAt(ctx context.Context, now int64, collection string, q quer
 
 // Count counts the rows that match.
 func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (n int64, err error) {
-	t, err := c.table(ctx, time.Now().UnixMilli(), collection, where)
+	t, err := c.table(ctx, c.now(), collection, where)
 	if err != nil {
 		return 0, err
 	}
@@ -151,7 +150,7 @@ func (c *Conn) Count(ctx context.Context, collection string, where query.Expr) (
 
 // QueryPlan returns the statement for a valid query, and SQLite's plan for it.
 func (c *Conn) QueryPlan(ctx context.Context, collection string, q query.Query) (s query.Statement, steps []string, err error) {
-	if s, err = c.selectStatement(ctx, time.Now().UnixMilli(), collection, q); err != nil {
+	if s, err = c.selectStatement(ctx, c.now(), collection, q); err != nil {
 		return s, nil, err
 	}
 	err = c.runQuery(ctx, query.Statement{SQL: "EXPLAIN QUERY PLAN " + s.SQL, Args: s.Args}, func(r Record) bool {
@@ -166,5 +165,7 @@ func (tx *Tx) Reading(read func(*Conn) error) error {
 	if err := tx.rekey(); err != nil {
 		return err
 	}
+	tx.readsAt = tx.now
+	defer func() { tx.readsAt = 0 }()
 	return read(tx.conn)
 }

@@ -19,12 +19,17 @@ func (c *Conn) Version() (int64, error) {
 
 // Row returns a row. That of a missing one has version 0 and no value.
 func (c *Conn) Row(collection, key string) (protocol.Row, error) {
+	if c.readsAt != 0 {
+		return c.rowAt(c.readsAt, collection, key)
+	}
 	return c.row(`SELECT version, meta, value FROM hostd_documents WHERE collection = ? AND key = ?`, collection, key)
 }
 
 // Row also finds one that has expired: for a writer that is there until it is deleted.
-func (tx *Tx) Row(collection, key string) (protocol.Row, error) {
-	return tx.row(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
+func (tx *Tx) Row(collection, key string) (protocol.Row, error) { return tx.storedRow(collection, key) }
+
+func (c *Conn) storedRow(collection, key string) (protocol.Row, error) {
+	return c.row(`SELECT version, meta, value FROM hostd_rows WHERE collection = ? AND key = ?`, collection, key)
 }
 
 func (c *Conn) row(query, collection, key string) (protocol.Row, error) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/sqlite"
 )
 
 // PutRow creates or replaces a row's document, keeps its metadata and clears its expiry.
@@ -17,6 +18,13 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	err = tx.Do(`INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
 		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
 		collection, key, tx.NextVersion(), []byte(value))
+	if sqlite.CodeOf(err) == sqlite.Constraint && tx.InTransaction() {
+		if found, err := tx.expireAll(collection); err != nil {
+			return err
+		} else if found {
+			return tx.PutRow(collection, key, value)
+		}
+	}
 	if err != nil {
 		return tx.uniqueConflict(collection, key, value, err)
 	}

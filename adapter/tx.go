@@ -33,13 +33,14 @@ type Tx struct {
 	recalled bool
 	// overdue is when the request under way is given up. It is zero outside one.
 	overdue time.Time
-	// now is the time at which the ops under way apply, in Unix milliseconds.
+	// now is the time by which rows count as expired, in Unix milliseconds: when the transaction
+	// began, or the request under way. So a row that was read does not expire before it is written.
 	now int64
 	// rekeyLimit is how many stale rows the transaction brings up to date: no fewer than it has written.
 	rekeyLimit int64
-	// changedParts says that what is known of them must go if the transaction, or part of it, is undone.
-	changedParts, committed bool
-	observers               []Observer
+	// changedSchema says that the transaction may have, so what is known of that must go if any of it is undone.
+	changedSchema, committed bool
+	observers                []Observer
 
 	collections map[string]CollectionInfo
 }
@@ -93,7 +94,7 @@ func (c *Conn) Begin() (*Tx, error) {
 	if c.user != nil {
 		c.user.begin()
 	}
-	tx := &Tx{conn: c, mainFile: mainFile}
+	tx := &Tx{conn: c, mainFile: mainFile, now: time.Now().UnixMilli(), changedSchema: c.user != nil}
 	if err := tx.readBaseline(); err != nil {
 		tx.Rollback()
 		return nil, err
@@ -161,7 +162,7 @@ func (tx *Tx) readBaseline() error {
 
 // Rollback ends the transaction if it is still open.
 func (tx *Tx) Rollback() {
-	if !tx.committed && tx.changedParts {
+	if !tx.committed && tx.changedSchema {
 		tx.forgetParts()
 	}
 	if tx.InTransaction() {

@@ -56,6 +56,11 @@ func (c *Conn) Verify(ctx context.Context) (faults []string, err error) {
 	if err != nil {
 		return faults, err
 	}
+	if objects, err := c.objects(); err != nil {
+		return faults, err
+	} else if objects.has("hostd_keyed") && !objects.has(keyedObjects...) {
+		faults = append(faults, "a trigger or a table that the indexes need was dropped, so queries do not use them: add any one again")
+	}
 	indexes, err := c.Indexes(ctx, "")
 	for _, x := range indexes {
 		if x.keyed == nil || !x.Ready() {

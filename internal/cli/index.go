@@ -66,7 +66,7 @@ words(FIELD) serves matches. Others go on writing meanwhile, unless the index is
 	}
 	return a.definitionFlags(cmd, func(collection string, index hostd.Index) error {
 		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-			added, err := a.addIndex(ctx, cmd, db, collection, index)
+			added, err := a.addIndex(ctx, cmd, rawRows(db, collection), index)
 			if err != nil {
 				return err
 			}
@@ -83,22 +83,19 @@ words(FIELD) serves matches. Others go on writing meanwhile, unless the index is
 	})
 }
 
-// addIndex lets --timeout bound the commit, and not the build, which takes as long as its rows do.
-func (a *app) addIndex(ctx context.Context, cmd *cobra.Command, db *hostd.DB, collection string, index hostd.Index) (added bool, err error) {
-	c, op := rawRows(db, collection), hostd.AddIndex(collection, index)
-	wanted, _ := op.Index() // it was validated
-	existing, err := c.Indexes(ctx)
-	if err != nil {
+// addIndex takes as long as the rows do, unless --timeout was given. Each wait for another process is bounded all the same.
+func (a *app) addIndex(ctx context.Context, cmd *cobra.Command, c *rawCollection, index hostd.Index) (added bool, err error) {
+	if !cmd.Flags().Changed("timeout") {
+		ctx = cmd.Context()
+	}
+	if added, err = c.AddIndex(ctx, index); !added {
 		return false, err
 	}
-	if !slices.ContainsFunc(existing, func(x hostd.Index) bool { return x.ID == wanted.ID(collection) }) {
-		if _, err := db.Send(ctx, []hostd.Op{op}).Wait(); err != nil {
-			return false, err
-		}
-		added, a.written = true, "the index was added; the same command finishes building it"
+	a.written = "the index was added, and the same command finishes building it"
+	if _, err = c.AddIndex(ctx, index); err == nil { // the first call does not tell if its build was cut short
+		a.written = "the index was added"
 	}
-	again, err := c.AddIndex(cmd.Context(), index)
-	return added || again, err
+	return true, err
 }
 
 func (a *app) indexDropCommand() *cobra.Command {

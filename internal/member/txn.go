@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/hostd/hostd/adapter"
@@ -21,8 +22,8 @@ type Txn struct {
 	mu sync.Mutex // guards the fields below, and the use of tx
 	tx *writer.Tx
 	// over is why nothing more can be done in it. It has been rolled back then, or committed.
-	over  error
-	wrote bool
+	over              error
+	wrote, addedIndex bool
 }
 
 var errTxnEnded = protocol.Errorf(protocol.Invalid, "the transaction has ended")
@@ -114,7 +115,15 @@ func (t *Txn) Apply(ctx context.Context, ops []protocol.Op, options CommitOption
 		return protocol.Receipt{}, t.over
 	}
 	t.wrote = true
+	t.addedIndex = t.addedIndex || slices.ContainsFunc(ops, func(op protocol.Op) bool { return op.Kind == protocol.OpIndex })
 	return outcome.Receipt(t.id)
+}
+
+// AddedIndex reports whether any of its ops has.
+func (t *Txn) AddedIndex() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.addedIndex
 }
 
 // Snapshot runs reads that see the transaction's writes. version is the last before it.

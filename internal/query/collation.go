@@ -103,10 +103,18 @@ type collator struct {
 // collators has those that are idle, by tag. They are slow to make.
 var collators = sync.Pool{New: func() any { return map[string]*collator{} }}
 
+// sortedAs has the languages for which package collate finds no rules, and one with the same.
+var sortedAs = map[string]string{"nb": "nn", "no": "nn", "bs": "hr", "sr-Latn": "hr"}
+
 func newCollator(tag string) *collator {
 	c, _ := parseCollation(tag) // what is none gives the order that all languages start from
 	level := map[string]string{"base": "level1", "case": "level1", "accent": "level2"}[c.sensitivity]
-	locale, _ := language.Make(c.locale).SetTypeForKey("ks", cmp.Or(level, "level3")) // each is well-formed
+	locale := language.Make(c.locale)
+	base, script, _ := locale.Raw()
+	if twin := cmp.Or(sortedAs[base.String()], sortedAs[base.String()+"-"+script.String()]); twin != "" {
+		locale = language.Make(twin)
+	}
+	locale, _ = locale.SetTypeForKey("ks", cmp.Or(level, "level3")) // each is well-formed
 	return &collator{collation: c, rules: collate.New(locale, collate.OptionsFromTag(locale))}
 }
 

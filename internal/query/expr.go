@@ -157,6 +157,8 @@ func assemble(op string, args ...*node) (*node, error) {
 		err = n.readList()
 	case (op == opLike || op == opIlike) && len(args) == 3:
 		err = checkEscape(args[1], args[2])
+	case op == opMatches && len(args[1].val.s) > maxSearch:
+		err = fmt.Errorf("a search may have at most %d bytes", maxSearch)
 	}
 	switch {
 	case err != nil:

@@ -18,9 +18,15 @@ var instantOfText = dated(func(t time.Time) value {
 	return text(t.Format(instantLayout))
 })
 
-// instant spells a time, or each in an array, in one way whatever its zone.
+// instant spells a time, or each in an array, in one way whatever its zone. One without a zone is in UTC.
 func instant(v value) value {
-	one := func(v value) value { return instantOfText.apply([]value{v}) }
+	one := func(v value) value {
+		spelled := instantOfText.apply([]value{v})
+		if spelled.absent() && v.kind == kindText { // as SQLite writes times
+			spelled = instantOfText.apply([]value{text(v.s + "Z")})
+		}
+		return spelled
+	}
 	if v.kind != kindArray {
 		return one(v)
 	}
@@ -43,7 +49,7 @@ func isTime(arg any) bool {
 // newComparison compares instants if a side is a bound time, or a call of instant.
 func newComparison(op string, left, right *node) (n *node, err error) {
 	written, err := assemble(op, left, right)
-	bound := left.isTime || right.isTime
+	bound := (left.isTime || right.isTime) && left.op != opKey && right.op != opKey // a key may only start with a time
 	if err != nil || !bound && left.op != opInstant && right.op != opInstant {
 		return written, err
 	}

@@ -44,7 +44,8 @@ func (t Table) Count(where Expr) Statement {
 	s, index := t.search(Query{Where: where})
 	seek := s.seekSQL(len(s.bounds))
 	from := s.entriesSQL(seek)
-	if s.keyed == nil || s.testsRows {
+	// Another program's REPLACE can delete a row through a unique index, which no trigger sees.
+	if s.keyed == nil || s.testsRows || slices.ContainsFunc(t.Native, func(x Index) bool { return x.Unique }) {
 		from = s.fromSQL(seek)
 	}
 	return Statement{"SELECT count(*)" + from, s.args, index}

@@ -23,7 +23,7 @@ func TestMembershipEscapesAndWords(t *testing.T) {
 
 		"matches(title, 'cafe cre')": "true", "matches(title, 'CRÈME caf')": "true", "matches(title, 'caf creme')": "false",
 		"matches(title, 'reme')": "false", "matches(title, 'oeuf tromso straße fin')": "true", "matches(title, '東京')": "true",
-		"matches(title, ' ')": "true", "matches(labels, 'bu')": "true", "matches(each, '5')": "false", "matches(none, 'a')": "unknown",
+		"matches(title, ' * ')": "false", "matches(title, '" + strings.Repeat("a ", 513) + "')": "unparsed", "matches(labels, 'bu')": "true", "matches(each, '5')": "false", "matches(none, 'a')": "unknown",
 		"matches(title, 'cafe\u0301')": "true",
 
 		"escape + collate + as + matches + each + words = 21": "true", "name like escape escape 'e'": "false",
@@ -47,6 +47,9 @@ func TestCollationsSortAsTheirLanguagesDo(t *testing.T) {
 	for tag, want := range map[string]string{
 		"en":                "a A á Å b z Z",
 		"sv":                "a A b z Å ä ö",
+		"nb-NO":             "a z æ ø å",
+		"no":                "a z æ ø å",
+		"sr-Latn":           "c cz č ć d",
 		"de":                "ä ad af z",
 		"de-u-co-phonebk":   "ad ä af z",
 		"en-u-kn":           "file0_1 file1_1 file02=file2 file10 file99999999999999999999 filea",

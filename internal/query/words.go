@@ -75,8 +75,11 @@ func matches(subject, search value) value {
 			return boolean(false)
 		}
 	}
-	return boolean(true)
+	return boolean(len(wanted) > 0) // so that an empty variable never selects every row
 }
+
+// maxSearch bounds the bytes of a search, which is taken apart for each row.
+const maxSearch = 1024
 
 // wordBounds picks the word of a search to look up: the longest, as it is likely the rarest.
 func wordBounds(search value) (b bounds) {

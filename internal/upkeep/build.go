@@ -13,7 +13,7 @@ import (
 // buildLock only spares work: members that build one index at once do no harm.
 const buildLock = "index"
 
-// Build returns once the indexes of a collection are ready, whoever builds them.
+// Build returns once the indexes of a collection, or of all if that is empty, are ready, whoever builds them.
 func Build(ctx context.Context, m *member.Member, collection string) error {
 	if index, err := nextUnbuilt(ctx, m, collection); index == nil {
 		return err

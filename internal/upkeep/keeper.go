@@ -141,7 +141,7 @@ func (k *keeper) step(ctx context.Context) error {
 	}
 	return m.Update(ctx, func(tx *adapter.Tx) error {
 		tx.Rekey()
-		return tx.DeleteExpired(time.Now().UnixMilli())
+		return tx.DeleteExpired()
 	})
 }
 

@@ -1,6 +1,7 @@
 package library
 
 import (
+	"errors"
 	"path/filepath"
 	"testing"
 	"time"
@@ -58,6 +59,44 @@ func TestAnExpiredRowIsMissingToEveryReadAndConditionBeforeItIsDeleted(t *testin
 	wantJSON(t, expiries(t, db), `"get stays"`)
 	check(t, db.Close())
 	wantJSON(t, expiries(t, g.Open(hostd.ReadOnly())), `"stays"`)
+}
+
+func TestAnExpiredRowIsInNoUniqueIndexsWay(t *testing.T) {
+	g := hostdtest.New(t)
+	ctx, c := t.Context(), rows(g.Open(hostd.OneShot()), "c")
+	putExpired := func(key, doc string) {
+		must(c.Put(ctx, key, raw(doc), hostd.WithTTL(time.Hour)))(t)
+		must(plain(t, g.Path).Exec(`UPDATE hostd_expiry SET at = 1`))(t)
+	}
+	must(c.Put(ctx, "a", raw(`{"name":"x"}`)))(t)
+	putExpired("b", `{"name":"x"}`)
+	must(c.AddIndex(ctx, hostd.Index{Fields: "name", Unique: true}))(t)
+	putExpired("c", `{"name":"y"}`)
+	_, err := c.Put(ctx, "d", raw(`{"name":"x"}`))
+	wantError(t, err, hostd.ErrUnique)
+	must(c.Put(ctx, "d", raw(`{"name":"y"}`)))(t)
+	wantJSON(t, allKeys(t, c), `"a d"`)
+}
+
+func TestARowThatATransactionHasReadDoesNotExpireUnderIt(t *testing.T) {
+	db := hostdtest.New(t).Open(hostd.OneShot())
+	ctx, outside := t.Context(), rows(db, "c")
+	for ttl, read := 50*time.Millisecond, false; !read; ttl *= 2 { // again if it expired before the transaction began
+		must(outside.Put(ctx, "a", raw(`{"n":1}`), hostd.WithTTL(ttl)))(t)
+		check(t, db.Tx(ctx, func(tx *hostd.Tx) error {
+			c := outside.In(tx)
+			if _, err := c.Get(ctx, "a"); errors.Is(err, hostd.ErrNotFound) {
+				return nil
+			}
+			read = true
+			eventually(t, "it expired", func() bool { _, err := outside.Get(ctx, "a"); return err != nil })
+			must(c.Incr(ctx, "a", "n", 1))(t)
+			wantJSON(t, must(c.Get(ctx, "a"))(t).Value, `{"n":2}`)
+			wantJSON(t, must(c.Count(ctx, ""))(t), `1`)
+			return nil
+		}))
+	}
+	wantJSON(t, allKeys(t, outside), `""`)
 }
 
 func TestOnlyAPutClearsAnExpiry(t *testing.T) {

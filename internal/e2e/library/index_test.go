@@ -173,7 +173,8 @@ func TestAnIndexWhoseBuilderHasGoneIsNotUsedUntilAnotherMemberFinishesIt(t *test
 	ctx, c := t.Context(), rows(db, "c")
 	fillTasks(t, db)
 	want := must(c.Count(ctx, "n = 2"))(t)
-	must(db.Send(ctx, []hostd.Op{hostd.AddIndex("c", hostd.Index{Fields: "n"})}).Wait())(t)
+	db.Send(ctx, []hostd.Op{hostd.AddIndex("c", hostd.Index{Fields: "n"})}) // its Wait would build it
+	g.WaitVersion(2)
 	building := func() bool { return must(c.Indexes(ctx))(t)[0].Building }
 	if !building() || must(c.Count(ctx, "n = 2"))(t) != want {
 		t.Fatal("it passes for built")
@@ -181,6 +182,39 @@ func TestAnIndexWhoseBuilderHasGoneIsNotUsedUntilAnotherMemberFinishesIt(t *test
 	g.Spawn()
 	eventually(t, "the index was built", func() bool { return !building() })
 	wantJSON(t, must(c.Count(ctx, "n = 2"))(t), fmt.Sprint(want))
+}
+
+func TestALargeIndexIsBuiltWhicheverWayItIsCommitted(t *testing.T) {
+	db := hostdtest.New(t).Open(hostd.OneShot())
+	ctx, c := t.Context(), rows(db, "c")
+	fillTasks(t, db)
+	add := func(fields string) []hostd.Op { return []hostd.Op{hostd.AddIndex("c", hostd.Index{Fields: fields})} }
+	for i, commit := range []func() error{
+		func() error { _, err := db.Send(ctx, add("a")).Wait(); return err },
+		func() error {
+			return db.Tx(ctx, func(tx *hostd.Tx) error { _, err := tx.Apply(ctx, add("b")...); return err })
+		},
+		func() error {
+			_, err := c.Migrate(ctx, 1, func(context.Context, int64) ([]hostd.Op, error) { return add("c"), nil })
+			return err
+		},
+	} {
+		if check(t, commit()); must(c.Indexes(ctx))(t)[i].Building {
+			t.Errorf("index %d is not built", i)
+		}
+	}
+}
+
+// The schema's version is taken back with the refused commit, and the index then reaches the same one.
+func TestAnIndexIsKeptUpByAWriterThatHasUndoneAChangeOfTheSchema(t *testing.T) {
+	g := hostdtest.New(t)
+	ctx, db := t.Context(), g.Open()
+	must(rows(db, "c").AddIndex(ctx, hostd.Index{Fields: "m"}))(t)
+	_, err := db.Commit(ctx, []hostd.Op{hostd.SQL(`CREATE TABLE a(v)`), hostd.SQL(`CREATE TABLE b(v)`), hostd.DeleteWhere("c", "n = 1"), hostd.Check("c", "k", 9)})
+	wantError(t, err, hostd.ErrVersion)
+	must(rows(g.Open(hostd.WithoutBus()), "c").AddIndex(ctx, hostd.Index{Fields: "n"}))(t)
+	must(db.Commit(ctx, []hostd.Op{hostd.Put("c", "k", raw(`{"n":2}`)), hostd.SQL(`SELECT 1`)}))(t)
+	wantJSON(t, must(rows(db, "c").Count(ctx, "n = 2"))(t), `1`)
 }
 
 func TestAnIndexThatThisBuildCannotTrustIsNotUsedAndIsMendedByAddingIt(t *testing.T) {
@@ -194,6 +228,7 @@ func TestAnIndexThatThisBuildCannotTrustIsNotUsedAndIsMendedByAddingIt(t *testin
 			c, index := rows(g.Open(), "c"), hostd.Index{Fields: "lower(title)"}
 			q := hostd.Query{Where: "lower(title) = 'a'"}
 			must(c.AddIndex(t.Context(), index))(t)
+			must(rows(g.Open(), "other").AddIndex(t.Context(), index))(t)
 			must(plain(t, g.Path).Exec(harm))(t)
 			must(c.Put(t.Context(), "k", raw(`{"title":"A"}`)))(t)
 			for _, mended := range []bool{false, true} {
@@ -204,6 +239,9 @@ func TestAnIndexThatThisBuildCannotTrustIsNotUsedAndIsMendedByAddingIt(t *testin
 					t.Errorf("mended: %t, used: %t", mended, used)
 				}
 			}
+			var declared int
+			check(t, plain(t, g.Path).QueryRow(`SELECT count(*) FROM hostd_keyed`).Scan(&declared))
+			wantJSON(t, declared, `2`)
 		})
 	}
 }
@@ -224,13 +262,13 @@ func TestWritesToOneCollectionLeaveTheIndexesOfOthersAlone(t *testing.T) {
 func TestTimesCompareByInstantWhateverTheZones(t *testing.T) {
 	db := hostdtest.New(t).Open()
 	ctx, c := t.Context(), rows(db, "c")
-	for key, at := range map[string]string{"a": "2024-03-01T23:00:00+14:00", "b": "2024-03-01T10:00:00.5Z", "c": "2024-02-29T23:00:00-12:00", "d": "soon"} {
+	for key, at := range map[string]string{"a": "2024-03-01T23:00:00+14:00", "b": "2024-03-01T10:00:00.5Z", "c": "2024-02-29T23:00:00-12:00", "d": "soon", "e": "2024-03-01 09:00:01"} {
 		must(c.Put(ctx, key, raw(`{"at":"`+at+`"}`)))(t)
 	}
 	nine := time.Date(2024, 3, 1, 4, 0, 0, 0, time.FixedZone("", -5*3600))
 	for _, fields := range []string{"other", "at", "instant(at)"} {
 		must(c.AddIndex(ctx, hostd.Index{Fields: fields}))(t)
-		for where, want := range map[string]string{"at = ?": "a", "at > ?": "b c", "? >= at": "a", "at in (?)": "a", "at != ?": "b c"} {
+		for where, want := range map[string]string{"at = ?": "a", "at > ?": "b c e", "$key > ?": "a b c d e", "? >= at": "a", "at in (?)": "a", "at != ?": "b c e"} {
 			if got := keysOf(must(c.Page(ctx, hostd.Query{Where: where, Args: []any{nine}}))(t).Rows); got != want {
 				t.Errorf("%s beside the index on %s gives %q", where, fields, got)
 			}
