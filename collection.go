@@ -41,16 +41,20 @@ type Row[T any] struct {
 
 func (c *Collection[T]) decode(stored protocol.Row) (Row[T], error) {
 	row := Row[T]{Key: stored.Key, Version: stored.Version, Meta: stored.Meta}
-	if raw, ok := any(&row.Value).(*json.RawMessage); ok {
-		*raw = stored.Value
-		return row, nil
-	}
-	dec := json.NewDecoder(bytes.NewReader(stored.Value))
-	dec.UseNumber()
-	if err := dec.Decode(&row.Value); err != nil {
+	if err := decodeValue(stored.Value, &row.Value); err != nil {
 		return Row[T]{}, protocol.Errorf(protocol.Invalid, "row %q in %q does not fit %T: %w", stored.Key, c.name, row.Value, err)
 	}
 	return row, nil
+}
+
+func decodeValue[T any](stored json.RawMessage, value *T) error {
+	if raw, ok := any(value).(*json.RawMessage); ok {
+		*raw = stored
+		return nil
+	}
+	dec := json.NewDecoder(bytes.NewReader(stored))
+	dec.UseNumber()
+	return dec.Decode(value)
 }
 
 // Name is the collection's name.

@@ -10,6 +10,7 @@ import (
 	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 	"github.com/hostd/hostd/leader"
 )
 
@@ -49,11 +50,7 @@ func IfExists() CommitOption { return func(c *commitConfig) { c.IfExists = true 
 // WithTTL has the row of a lone put, insert or patch expire so long after the commit,
 // rounded up to milliseconds. From then on it is missing, and soon it is deleted.
 func WithTTL(ttl time.Duration) CommitOption {
-	ms := ttl.Milliseconds()
-	if ttl%time.Millisecond > 0 {
-		ms++
-	}
-	return func(c *commitConfig) { c.TTLMs = &ms }
+	return func(c *commitConfig) { c.TTLMs = new(wait.Milliseconds(ttl)) }
 }
 
 // Validate returns the error that a commit would get for its ops and options
@@ -120,7 +117,7 @@ type Op = model.Op
 // OpKind is the type of Op.Kind and Change.Op.
 type OpKind = model.OpKind
 
-// The kinds of op. A change is OpPut, OpDelete, OpTruncate, OpMeta or OpSQL.
+// The kinds of op. A change is OpPut, OpDelete, OpTruncate, OpMeta, OpSQL or OpJob.
 const (
 	OpPut      = protocol.OpPut
 	OpInsert   = protocol.OpInsert
@@ -132,6 +129,9 @@ const (
 	OpSQL      = protocol.OpSQL
 	OpUpdate   = protocol.OpUpdate
 	OpCheck    = protocol.OpCheck
+	OpEnqueue  = protocol.OpEnqueue
+	// OpJob is only a change: the job whose id is Key, in the queue Name, has come to the state in Value.
+	OpJob = protocol.OpJob
 )
 
 // Put creates or replaces a row, keeps its metadata and clears its expiry. The value

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"time"
 
 	"github.com/hostd/hostd/internal/coord"
 	"github.com/hostd/hostd/internal/member"
@@ -24,10 +25,32 @@ import (
 // role it ends only with ctx or Close, or with ErrFenced if ctx is that of a job
 // that has lost its own role.
 func (db *DB) Lead(ctx context.Context, role string, job func(ctx context.Context, term int64) error) error {
+	return db.LeadWith(ctx, role, LeadOptions{}, job)
+}
+
+// LeadOptions change how [DB.LeadWith] stands for a role.
+type LeadOptions struct {
+	// Try makes it ErrLocked if another member holds the role.
+	Try bool
+	// Every has the job run once in each period, across all processes and their
+	// restarts, until it fails. With Try it is run if it is due, and no more.
+	Every time.Duration
+}
+
+// LeadWith is Lead with options.
+func (db *DB) LeadWith(ctx context.Context, role string, options LeadOptions, job func(ctx context.Context, term int64) error) error {
 	if err := protocol.CheckText("role", role, protocol.MaxName); err != nil {
 		return err
+	} else if options.Every != 0 && options.Every < time.Millisecond {
+		return protocol.Errorf(protocol.Invalid, "a period is 1 ms or more, not %v", options.Every)
 	}
 	db.locks.SweepRoles(ctx)
+	if options.Every > 0 {
+		job = coord.Every(db.member, role, options.Every, options.Try, job)
+	}
+	if options.Try {
+		return db.member.TryLead(ctx, role, job)
+	}
 	return db.member.Lead(ctx, member.JobRole, role, job)
 }
 

@@ -25,7 +25,7 @@ var layers = [][]string{
 	9:  {"internal/rpc", "internal/importer"},
 	8:  {"hostdtest", "adapter/postgres", "adapter/tanstack"},
 	7:  {"."},
-	6:  {"internal/live", "internal/schema", "internal/coord", "internal/source", "internal/replica", "internal/sqldriver", "internal/sqlscript", "internal/doctor", "internal/upkeep"},
+	6:  {"internal/live", "internal/schema", "internal/coord", "internal/source", "internal/replica", "internal/sqldriver", "internal/sqlscript", "internal/doctor", "internal/upkeep", "internal/jobs"},
 	5:  {"internal/member"},
 	4:  {"leader", "internal/tail"},
 	3:  {"writer", "adapter/outbox"},
@@ -33,7 +33,7 @@ var layers = [][]string{
 	1:  {"internal/dbfiles", "internal/protocol", "internal/rundir", "internal/sqlite"},
 	0: {
 		"adapter/model", "adapter/query", "internal/query", "internal/jsondoc", "lockmgr", "ipcbus",
-		"internal/system", "internal/wire", "internal/sqltext", "internal/wait", "internal/crash", "internal/spool",
+		"internal/system", "internal/wire", "internal/sqltext", "internal/cron", "internal/wait", "internal/crash", "internal/spool",
 	},
 }
 

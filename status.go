@@ -39,6 +39,8 @@ type Status struct {
 	Roles []RoleInfo `json:"roles"`
 	// Sync describes each synced scope.
 	Sync []SyncStatus `json:"sync,omitempty"`
+	// Queues counts the jobs of each queue.
+	Queues []QueueStats `json:"queues,omitempty"`
 	// Sources describes each collection that has had an owner.
 	Sources []SourceStatus `json:"sources,omitempty"`
 }
@@ -88,6 +90,9 @@ func (db *DB) Status(ctx context.Context) (Status, error) {
 		status.Roles = append(status.Roles, RoleInfo(role))
 	}
 	if status.Sync, err = db.SyncStatus(ctx); err != nil {
+		return Status{}, err
+	}
+	if status.Queues, err = db.queueStats(ctx, ""); err != nil {
 		return Status{}, err
 	}
 	if status.Version, err = db.Version(ctx); err != nil {

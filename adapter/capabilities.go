@@ -87,6 +87,9 @@ func CommittableBy(r *protocol.Request, capabilities []string) bool {
 			return false
 		}
 	}
+	if slices.ContainsFunc(r.Fences, func(f protocol.Fence) bool { _, isClaim := f.Job(); return isClaim }) && !has(string(protocol.OpQueue)) {
+		return false
+	}
 	return (len(r.Epochs) == 0 || has(capabilityEpoch)) && (len(r.Schemas) == 0 || has(capabilitySchema))
 }
 

@@ -12,7 +12,7 @@ import (
 // A dump of a database that hostd has used has hostd's tables in it. Those that hold
 // what users stored are loaded into temporary tables, and RestoreDump makes ops of
 // their rows. The others are one file's bookkeeping, and would be wrong in another.
-var dumpedTables = []string{"hostd_info", "hostd_outbox", "hostd_collections", "hostd_rows", "hostd_meta", "hostd_indexes", "hostd_keyed", expiryTable}
+var dumpedTables = []string{"hostd_info", "hostd_outbox", "hostd_collections", "hostd_rows", "hostd_meta", "hostd_indexes", "hostd_keyed", expiryTable, jobsTable, "hostd_schedules"}
 
 // StartsDump reports whether a script that creates this table has hostd's tables in it.
 func StartsDump(table string) bool { return table == "hostd_info" || table == "hostd_rows" }
@@ -58,6 +58,10 @@ func (tx *Tx) RestoreDump(ctx context.Context) (documents int64, err error) {
 		{"hostd_meta", `SELECT collection, name, value FROM %s`, func(r Record) error {
 			return apply(protocol.Op{Kind: protocol.OpMeta, Collection: r.Text(0), Name: r.Text(1), Value: r.Bytes(2)})
 		}},
+		{jobsTable, `SELECT ` + jobColumns + `, queue FROM %s WHERE state NOT IN ('done', 'cancelled') ORDER BY id`, tx.restoreJob},
+		{"hostd_schedules", `SELECT ` + scheduleColumns + `, queue FROM %s`, func(r Record) error {
+			return apply(protocol.QueueStep{Schedule: new(scheduleOf(r))}.Op(r.Text(6)))
+		}},
 		{expiryTable, `SELECT collection, key, at FROM %s JOIN temp.dumped_hostd_rows USING(collection, key, version)`, func(r Record) error {
 			return tx.setExpiry(r.Text(0), r.Text(1), r.Int(2))
 		}},
@@ -84,6 +88,22 @@ func (tx *Tx) eachDumped(ctx context.Context, table, query string, restore func(
 		return failure == nil
 	})
 	return cmp.Or(failure, err)
+}
+
+// restoreJob adds one anew, under another id. One that was running is ready.
+func (tx *Tx) restoreJob(r Record) error {
+	job, queue := jobOf(r), r.Text(len(r)-1)
+	op := protocol.Op{Kind: protocol.OpEnqueue, Queue: queue, Key: job.Key, Value: job.Value, Priority: job.Priority, Attempts: job.Attempts}
+	if job.State == protocol.JobDelayed {
+		op.DelayMs = max(job.At-tx.now, 0)
+	} else if job.State == protocol.JobDead {
+		op.Key = "" // or it could be taken for a job that is waiting
+	}
+	id, err := tx.Enqueue(op)
+	if job.ID = id; err != nil || job.State != protocol.JobDead {
+		return err
+	}
+	return tx.moveJob(queue, job, job.State, job.At)
 }
 
 func checkDumpedFormat(r Record) error {

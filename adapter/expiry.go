@@ -25,9 +25,10 @@ CREATE VIEW hostd_documents AS SELECT collection, key, value, version, meta FROM
 	AND x.at <= round((julianday('now') - 2440587.5) * 86400000))`
 )
 
+const centuryMs = 100 * 366 * 24 * 60 * 60 * 1000
+
 func checkTTL(ms int64) error {
-	const century = 100 * 366 * 24 * 60 * 60 * 1000
-	if ms < 1 || ms > century {
+	if ms < 1 || ms > centuryMs {
 		return protocol.Errorf(protocol.Invalid, "a row can live from 1 ms to 100 years, and ttlMs is %d", ms)
 	}
 	return nil

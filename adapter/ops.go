@@ -79,6 +79,14 @@ var opSpecs = map[protocol.OpKind]*opSpec{
 		needs: []string{"sql"}, may: []string{"args", "ifChanges"},
 		check: checkSQL, unboundedResult: true, apply: applySQL,
 	},
+	protocol.OpEnqueue: {
+		needs: []string{"queue", "value"}, may: []string{"key", "delayMs", "priority", "attempts"},
+		check: checkEnqueue, apply: applyEnqueue,
+	},
+	protocol.OpQueue: {
+		needs: []string{"queue", "value"},
+		check: checkQueueStep, apply: applyQueueStep,
+	},
 	protocol.OpIndex: {
 		needs: []string{"collection", "value"},
 		check: checkIndex, needed: indexCapabilities, apply: applyIndex,

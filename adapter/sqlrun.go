@@ -118,7 +118,7 @@ func (tx *Tx) addTablesChange() bool {
 
 // LogTables makes a commit of what users' statements wrote, if anything.
 func (tx *Tx) LogTables() error {
-	if err := tx.checkRebuilds(); err != nil || tx.user == nil || !tx.addTablesChange() {
+	if err := tx.checkRebuilds(); err != nil || tx.user == nil || !tx.addTablesChange() && !tx.Changed() {
 		return err
 	}
 	return tx.Log("sql-" + strings.ToLower(rand.Text()[:16]))

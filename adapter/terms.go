@@ -86,6 +86,12 @@ func (tx *Tx) CheckFences(fences ...protocol.Fence) error {
 		return nil
 	}
 	for _, fence := range fences {
+		if job, isClaim := fence.Job(); isClaim {
+			if _, err := tx.claimed(job, fence.Term); err != nil {
+				return err
+			}
+			continue
+		}
 		current := tx.leaderTerm // each of a leader's jobs asks, so it is at hand
 		if fence.Role != LeaderRole {
 			term, err := tx.Term(fence.Role)

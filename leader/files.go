@@ -1,14 +1,12 @@
 package leader
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/rundir"
-	"github.com/hostd/hostd/lockmgr"
 )
 
 // The leader's socket and lock are named <prefix><inode>-<term>. With the term
@@ -40,15 +38,6 @@ func (r *Router) sweep(term int64) {
 // this path with another inode, whose members may still be running.
 func HadOtherFile(dir *rundir.Dir, inode uint64) bool {
 	return slices.ContainsFunc(rundir.TermFiles(dir.Path, socketPrefix), func(f rundir.TermFile) bool { return f.Inode != inode })
-}
-
-// isHeld reports whether anyone holds a lock exclusively.
-func isHeld(dir *rundir.Dir, name string) bool {
-	lock, err := dir.ExistingLocks.TryLock(name, lockmgr.Shared)
-	if err == nil {
-		_ = lock.Unlock()
-	}
-	return errors.Is(err, lockmgr.ErrHeld)
 }
 
 func saysFileLost(outcome protocol.Outcome) bool {

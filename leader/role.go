@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/hostd/hostd/internal/rundir"
@@ -18,18 +19,12 @@ import (
 	"github.com/hostd/hostd/lockmgr"
 )
 
-// A role other than the leadership needs no bus. Its holder keeps a lock that
-// is named after the stored term, and touches the lock's file. Candidates block
-// on that lock, so they hear at once of an exit, and look at the file's time,
-// so they notice a frozen holder. The file outlasts its lock until the next
-// term: a missing one means that the runtime directory was deleted, and a
-// holder that runs puts it back.
+// A role other than the leadership needs no bus. Its holder keeps a heartbeat on
+// a lock that is named after the stored term: see [rundir.Dir.AwaitEnd]. The
+// file outlasts its lock until the next term.
 
-// The timeout is counted in ticks, so that time in which a candidate did not run is
-// no evidence against the holder.
 const (
 	defaultTimeout = 10 * time.Second
-	timeoutTicks   = 10
 	heartbeatTicks = 3
 )
 
@@ -67,7 +62,9 @@ func roleLock(term adapter.Term) string {
 // gives the role up and returns job's error. It also ends with ctx and Close.
 //
 // job's context carries the term's fence, which every write checks.
-func (r *Roles) Lead(ctx context.Context, role string, job func(ctx context.Context, term int64) error) error {
+//
+// With try, it is ErrLocked if another holds the role, and does not wait.
+func (r *Roles) Lead(ctx context.Context, role string, try bool, job func(ctx context.Context, term int64) error) error {
 	if r.config.Participation == ReadOnly {
 		return protocol.Errorf(protocol.Invalid, "a member that was opened read-only cannot hold a role")
 	}
@@ -76,16 +73,16 @@ func (r *Roles) Lead(ctx context.Context, role string, job func(ctx context.Cont
 		if err != nil {
 			return err
 		}
-		again, err := r.runOffer(offer, role, job)
+		again, err := r.runOffer(offer, role, try, job)
 		if !again {
 			return err
 		}
 	}
 }
 
-func (r *Roles) runOffer(o *offer, role string, job func(context.Context, int64) error) (again bool, err error) {
+func (r *Roles) runOffer(o *offer, role string, try bool, job func(context.Context, int64) error) (again bool, err error) {
 	defer r.offers.remove(o)
-	term, lock, err := r.win(o.ctx, role)
+	term, lock, err := r.win(o.ctx, role, try)
 	if err != nil {
 		close(o.gone)
 		if o.ctx.Err() != nil {
@@ -113,7 +110,7 @@ func (r *Roles) storedTerm(ctx context.Context, role string) (term adapter.Term,
 }
 
 // win returns once the member holds the role.
-func (r *Roles) win(ctx context.Context, role string) (adapter.Term, *lockmgr.Lock, error) {
+func (r *Roles) win(ctx context.Context, role string, try bool) (adapter.Term, *lockmgr.Lock, error) {
 	var before adapter.Term
 	for {
 		stored, err := r.storedTerm(ctx, role)
@@ -122,6 +119,10 @@ func (r *Roles) win(ctx context.Context, role string) (adapter.Term, *lockmgr.Lo
 		}
 		if err == nil && before.Member != "" && before.Number != stored.Number {
 			_ = r.dir.Locks.Remove(roleLock(before)) // a waiter of an older build may have made it anew
+		}
+		if err == nil && try && r.isTaken(stored) {
+			_, name, _ := strings.Cut(role, ":")
+			return stored, nil, protocol.Coded(protocol.Conflict, protocol.CodeLocked, "the role %q is held by %s", name, system.Describe(stored.PID))
 		}
 		if before = stored; err == nil && r.awaitVacancy(ctx, stored) {
 			next := adapter.Term{Role: role, Number: stored.Number + 1, Member: r.config.ID, PID: os.Getpid()}
@@ -137,6 +138,15 @@ func (r *Roles) win(ctx context.Context, role string) (adapter.Term, *lockmgr.Lo
 			return stored, nil, err
 		}
 	}
+}
+
+// isTaken reports whether a term has a holder that is not known to have gone or to be frozen past its time.
+func (r *Roles) isTaken(term adapter.Term) bool {
+	touched, exists := r.dir.Locks.Touched(roleLock(term))
+	if !exists {
+		return term.Member != "" && !system.Gone(term.PID)
+	}
+	return r.dir.IsHeld(roleLock(term)) && (time.Since(touched) <= r.timeout() || !system.Describe(term.PID).Stopped)
 }
 
 // claim returns the lock of a term if the member wins it.
@@ -171,43 +181,17 @@ func (r *Roles) awaitVacancy(ctx context.Context, term adapter.Term) bool {
 	if term.Member == "" {
 		return true
 	}
-	name := roleLock(term)
-	var last time.Time
-	for silent, missing := 0, 0; ; silent++ {
-		touched, exists := r.dir.Locks.Touched(name)
-		if !touched.Equal(last) {
-			last, silent = touched, 0
+	verdict := r.dir.AwaitEnd(ctx, rundir.Holder{Lock: roleLock(term), PID: term.PID, Timeout: r.timeout()}, func(fileMissing bool) bool {
+		if !fileMissing {
+			return r.file.Check() == nil
 		}
-		if silent >= timeoutTicks || exists && time.Since(touched) > r.timeout() && system.Describe(term.PID).Stopped {
-			r.config.Logger.Warn("the holder of a role is silent", "role", term.Role, "term", term.Number, "pid", term.PID)
-			return true
-		}
-		if !exists {
-			if now, err := r.storedTerm(ctx, term.Role); err != nil || now.Number != term.Number {
-				return false
-			}
-			if missing++; missing > heartbeatTicks || system.Gone(term.PID) {
-				return true
-			}
-		} else {
-			missing = 0
-		}
-		tick, cancel := context.WithTimeout(ctx, r.timeout()/timeoutTicks)
-		if exists {
-			if lock, err := r.dir.ExistingLocks.Lock(tick, name, lockmgr.Shared); err == nil {
-				cancel()
-				return lock.Unlock() == nil
-			} else if errors.Is(err, os.ErrNotExist) { // the file has gone, which says nothing of the holder
-				cancel()
-				continue
-			}
-		}
-		<-tick.Done()
-		cancel()
-		if ctx.Err() != nil || r.file.Check() != nil {
-			return false
-		}
+		now, err := r.storedTerm(ctx, term.Role)
+		return err == nil && now.Number == term.Number
+	})
+	if verdict == rundir.Silent {
+		r.config.Logger.Warn("the holder of a role is silent", "role", term.Role, "term", term.Number, "pid", term.PID)
 	}
+	return verdict != rundir.Undecided
 }
 
 // heartbeat holds a term's lock until the offer is dismissed, and ends the offer's
@@ -215,13 +199,13 @@ func (r *Roles) awaitVacancy(ctx context.Context, term adapter.Term) bool {
 func (r *Roles) heartbeat(o *offer, term adapter.Term, lock *lockmgr.Lock) {
 	defer close(o.gone)
 	defer func() { _ = lock.Unlock() }()
-	ticker := time.NewTicker(r.timeout() / timeoutTicks)
+	ticker := time.NewTicker(r.timeout() / rundir.TimeoutTicks)
 	defer ticker.Stop()
 	for ticks := 1; ; ticks++ {
 		select {
 		case <-o.dismissed:
 			if lock.Lost() && r.checkTerm(term) == nil {
-				lock = r.restore(term, lock) // or rivals could not tell the release from the deletion
+				lock = r.dir.Restore(roleLock(term), lock) // or rivals could not tell the release from the deletion
 			}
 			return
 		case <-ticker.C:
@@ -234,23 +218,9 @@ func (r *Roles) heartbeat(o *offer, term adapter.Term, lock *lockmgr.Lock) {
 			o.cancel(lost)
 			return
 		}
-		lock = r.restore(term, lock)
+		lock = r.dir.Restore(roleLock(term), lock)
 		_ = lock.Touch() // if it cannot, the role times out
 	}
-}
-
-// restore returns a term's lock, which it takes anew if its file was deleted.
-func (r *Roles) restore(term adapter.Term, lock *lockmgr.Lock) *lockmgr.Lock {
-	if !lock.Lost() || r.dir.Ensure() != nil {
-		return lock
-	}
-	// The new lock comes first: those who wait on the old one move over to it.
-	renewed, err := r.dir.Locks.TryLock(roleLock(term), lockmgr.Exclusive)
-	if err != nil {
-		return lock
-	}
-	_ = lock.Unlock()
-	return renewed
 }
 
 // checkTerm returns why a term has ended, or nil if it is not known to have.
@@ -269,7 +239,7 @@ func (r *Roles) Holders(ctx context.Context) (held []adapter.Term, err error) {
 	var terms []adapter.Term
 	err = r.file.Read(ctx, func(c *adapter.Conn) (err error) { terms, err = c.Terms(ctx); return err })
 	for _, term := range terms {
-		if isHeld(r.dir, roleLock(term)) {
+		if r.dir.IsHeld(roleLock(term)) {
 			held = append(held, term)
 		}
 	}

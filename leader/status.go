@@ -53,5 +53,5 @@ func (r *Router) leads(term adapter.Term) bool {
 	if _, err := os.Lstat(r.socketPath(term.Number)); err != nil || term.Member == "" {
 		return false
 	}
-	return isHeld(r.dir, r.lockName(term.Number))
+	return r.dir.IsHeld(r.lockName(term.Number))
 }

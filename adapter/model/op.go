@@ -47,6 +47,13 @@ type Op struct {
 	Args []json.RawMessage `json:"args,omitempty" msgpack:"args,omitempty"`
 	// IfChanges fails the commit unless the statement changes this many rows.
 	IfChanges *int64 `json:"ifChanges,omitempty" msgpack:"ifChanges,omitempty"`
+	// Queue is that of an enqueue, whose Value is the job's and whose Key keeps out duplicates.
+	Queue string `json:"queue,omitempty" msgpack:"queue,omitempty"`
+	// DelayMs holds the job back. Of the jobs that are ready, those of higher Priority run first.
+	DelayMs  int64 `json:"delayMs,omitempty" msgpack:"delayMs,omitempty"`
+	Priority int   `json:"priority,omitempty" msgpack:"priority,omitempty"`
+	// Attempts is how often it may run before it is dead. 0 means 5.
+	Attempts int `json:"attempts,omitempty" msgpack:"attempts,omitempty"`
 
 	err error // from building the op; the commit reports it
 }

@@ -48,7 +48,7 @@ const (
 var treatments = map[protocol.OpKind]treatment{
 	protocol.OpPut: replayed, protocol.OpInsert: replayed, protocol.OpPatch: replayed, protocol.OpIncr: replayed,
 	protocol.OpDelete: replayed, protocol.OpTruncate: replayed, protocol.OpUpdate: replayed, protocol.OpCheck: replayed,
-	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly,
+	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly, protocol.OpEnqueue: localOnly, protocol.OpQueue: localOnly,
 }
 
 // Op implements adapter.Observer. The upstream gets ops, not the rows that result,

@@ -34,7 +34,16 @@ type Role struct {
 // Lead offers to run job under a role, as [leader.Roles.Lead] does. A command
 // that an earlier holder of a job has left running is ended first.
 func (m *Member) Lead(ctx context.Context, kind, name string, job func(ctx context.Context, term int64) error) error {
-	return m.roles.Lead(ctx, StoredRole(kind, name), func(held context.Context, term int64) error {
+	return m.lead(ctx, kind, name, false, job)
+}
+
+// TryLead is Lead for a job that does not wait for another holder.
+func (m *Member) TryLead(ctx context.Context, name string, job func(ctx context.Context, term int64) error) error {
+	return m.lead(ctx, JobRole, name, true, job)
+}
+
+func (m *Member) lead(ctx context.Context, kind, name string, try bool, job func(ctx context.Context, term int64) error) error {
+	return m.roles.Lead(ctx, StoredRole(kind, name), try, func(held context.Context, term int64) error {
 		if kind == JobRole {
 			m.dir.EndEarlierJobs(held, name, m.Inode(), term)
 		}
@@ -65,8 +74,18 @@ func FindRole(roles []Role, kind, name string) *Role {
 
 // WithJobFence fences the writes made with the returned context to the database at path.
 func WithJobFence(ctx context.Context, path, job string, term int64) context.Context {
+	return WithFence(ctx, path, protocol.Fence{Role: StoredRole(JobRole, job), Term: term})
+}
+
+// WithFence is WithJobFence for a fence of any kind.
+func WithFence(ctx context.Context, path string, fence protocol.Fence) context.Context {
 	if resolved, err := adapter.Resolve(path); err == nil { // else no member can have it open
 		path = resolved
 	}
-	return writer.WithFence(ctx, path, protocol.Fence{Role: StoredRole(JobRole, job), Term: term})
+	return writer.WithFence(ctx, path, fence)
+}
+
+// WithClaim fences the member's writes with the returned context by a job's claim.
+func (m *Member) WithClaim(ctx context.Context, job *protocol.Job) context.Context {
+	return writer.WithFence(ctx, m.Path(), protocol.ClaimFence(job.ID, job.Claim))
 }

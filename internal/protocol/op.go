@@ -19,6 +19,11 @@ const (
 	OpSQL      OpKind = "sql"
 	OpUpdate   OpKind = "update"
 	OpCheck    OpKind = "check"
+	OpEnqueue  OpKind = "enqueue"
+	// OpQueue is all else that is done to a queue: see [QueueStep].
+	OpQueue OpKind = "queue"
+	// OpJob is only a change: the job Key of the queue Name has come to the state in Value.
+	OpJob OpKind = "job"
 
 	// These two describe an index in Value, and are never changes.
 	OpIndex     OpKind = "index"
@@ -67,6 +72,10 @@ func AppendFieldNames(names []string, o *Op) []string {
 		{"ttlMs", o.TTLMs != nil},
 		{"ifExists", o.IfExists},
 		{"ifChanges", o.IfChanges != nil},
+		{"queue", o.Queue != ""},
+		{"delayMs", o.DelayMs != 0},
+		{"priority", o.Priority != 0},
+		{"attempts", o.Attempts != 0},
 	} {
 		if f.set {
 			names = append(names, f.name)

@@ -63,7 +63,7 @@ func InOp(index, count int, err error) error {
 
 // OpSize is what an op counts towards MaxCommit.
 func OpSize(o *Op) int {
-	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL) + len(o.OrderBy)
+	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL) + len(o.OrderBy) + len(o.Queue)
 	for _, name := range o.Unset {
 		size += opOverhead + len(name)
 	}
@@ -130,6 +130,11 @@ func Hash(ops []Op) []byte {
 			text(tag, strconv.FormatInt(*n, 10))
 		}
 	}
+	nonZero := func(tag byte, n int64) {
+		if n != 0 {
+			text(tag, strconv.FormatInt(n, 10))
+		}
+	}
 	flag := func(tag byte, set bool) {
 		if set {
 			text(tag, "true")
@@ -158,13 +163,15 @@ func Hash(ops []Op) []byte {
 		if op.Limit != nil {
 			text('l', strconv.Itoa(*op.Limit))
 		}
-		if op.Offset != 0 {
-			text('F', strconv.Itoa(op.Offset))
-		}
+		nonZero('F', int64(op.Offset))
 		flag('g', op.GenerateKey)
 		number('t', op.TTLMs)
 		flag('e', op.IfExists)
 		number('C', op.IfChanges)
+		text('q', op.Queue)
+		nonZero('D', op.DelayMs)
+		nonZero('p', int64(op.Priority))
+		nonZero('A', int64(op.Attempts))
 		sum.Write(buf)
 	}
 	return bytes.Clone(sum.Sum(buf[:0])[:16])

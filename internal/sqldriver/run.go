@@ -87,6 +87,9 @@ func (c *conn) discard(rows adapter.Rows) error {
 
 // ExecContext implements driver.ExecerContext.
 func (c *conn) ExecContext(ctx context.Context, text string, args []driver.NamedValue) (driver.Result, error) {
+	if text == enqueueText {
+		return c.enqueue(ctx, args)
+	}
 	script := c.startScript(ctx)
 	defer script.done()
 	s, args, err := c.runAllButLast(script.ctx, text, args)

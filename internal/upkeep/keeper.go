@@ -1,6 +1,6 @@
 // Package upkeep does the writes that nobody waits for: it deletes rows that have
-// expired, brings indexes up to date after other programs' writes, and finishes
-// an index whose builder has gone.
+// expired, adds the jobs of schedules, brings indexes up to date after other
+// programs' writes, and finishes an index whose builder has gone.
 //
 // Each is a short transaction that looks again before it writes, so any member may
 // do it, and no role is needed. The leader does it at once. Its followers wait a
@@ -50,13 +50,18 @@ type keeper struct {
 
 // chores are what the file needs.
 type chores struct {
-	nextExpiry     int64 // in Unix milliseconds
+	// due is the next expiry or tick, in Unix milliseconds.
+	due            int64
 	stale, unbuilt bool
 }
 
 func (k *keeper) chores(ctx context.Context) (c chores, err error) {
 	err = k.member.Snapshot(ctx, func(conn *adapter.Conn, _ int64) (err error) {
-		if c.nextExpiry, err = conn.NextExpiry(); err != nil || k.member.ReadOnly() {
+		if c.due, err = conn.NextExpiry(); err != nil || k.member.ReadOnly() {
+			return err
+		}
+		tick, err := conn.NextTick()
+		if c.due = min(c.due, tick); err != nil {
 			return err
 		}
 		if c.stale, err = conn.NeedsRekey(ctx); err != nil {
@@ -102,19 +107,19 @@ func (k *keeper) look(ctx context.Context, delay time.Duration) (next time.Durat
 	if err != nil {
 		return 0, err
 	}
-	untilExpiry := time.Duration(math.MaxInt64)
-	if c.nextExpiry < math.MaxInt64 {
-		untilExpiry = time.Until(time.UnixMilli(c.nextExpiry).Add(delay))
+	untilDue := time.Duration(math.MaxInt64)
+	if c.due < math.MaxInt64 {
+		untilDue = time.Until(time.UnixMilli(c.due).Add(delay))
 	}
 	untilRekey, untilBuild := until(&k.staleSince, c.stale, delay), until(&k.unbuiltSince, c.unbuilt, grace)
 	if untilBuild <= 0 {
 		k.startBuilding()
 		untilBuild = grace
 	}
-	if untilExpiry <= 0 || untilRekey <= 0 {
+	if untilDue <= 0 || untilRekey <= 0 {
 		err = k.step(ctx)
 	}
-	return min(untilExpiry, untilRekey, untilBuild), err
+	return min(untilDue, untilRekey, untilBuild), err
 }
 
 // until notes since when a chore is needed, and returns how much of a delay is left.
@@ -141,7 +146,10 @@ func (k *keeper) step(ctx context.Context) error {
 	}
 	return m.Update(ctx, func(tx *adapter.Tx) error {
 		tx.Rekey()
-		return tx.DeleteExpired()
+		if err := tx.DeleteExpired(); err != nil || k.member.ReadOnly() {
+			return err
+		}
+		return tx.Tick()
 	})
 }
 

@@ -4,6 +4,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -68,4 +69,9 @@ func (b Backoff) Delay(retry int) time.Duration {
 		delay *= 2
 	}
 	return min(delay, b.Max)
+}
+
+// Milliseconds rounds a time away from zero, so that a short one is not taken for none.
+func Milliseconds(d time.Duration) int64 {
+	return d.Milliseconds() + int64(cmp.Compare(d%time.Millisecond, 0))
 }
