@@ -36,6 +36,7 @@ export type Op =
   | ({ op: 'update'; collection: string; value?: object; unset?: string[] } & Selection)
   | ({ op: 'delete'; collection: string } & Selection)
   | { op: 'truncate'; collection: string }
+  | ({ op: 'enqueue'; queue: string; value: unknown } & JobOptions)
   | ({ op: 'meta'; collection: string; key?: Key; name?: string; value: Json } & Conditions)
   | { op: 'sql'; sql: string; args?: Json[]; ifChanges?: number };
 
@@ -67,7 +68,7 @@ export interface Diff<T> extends Row<T> { kind: 'entered' | 'changed' | 'moved' 
 /** The whole result. `diffs` lead to it from the one before, and are missing after a fresh start. */
 export interface LiveResult<T> { rows: Row<T>[]; version: number; diffs?: Diff<T>[] }
 
-export interface Change { op: 'put' | 'delete' | 'truncate' | 'meta' | 'sql'; collection?: string; key?: string; name?: string; value?: Json; tables?: string[] }
+export interface Change { op: 'put' | 'delete' | 'truncate' | 'meta' | 'sql' | 'job'; collection?: string; key?: string; name?: string; value?: Json; tables?: string[] }
 /** After a reset, read afresh what you keep. */
 export type Commit = { reset?: undefined; version: number; id: string; changes: Change[] } | { reset: true; version: number };
 export interface WatchOptions { collection?: string; since?: number; database?: string }
@@ -87,6 +88,7 @@ export interface Status {
   members: Member[];
   roles: { kind: string; name: string; term: number; member: string; pid: number }[];
   sources?: SourceStatus[];
+  queues?: QueueStats[];
 }
 
 /** Leaving a `for await` loop closes the stream, and so does closing the database. */
@@ -197,8 +199,63 @@ export interface Collection<T> {
   source(source: Source, options?: SourceOptions): Promise<Registration>;
 }
 
+export interface JobOptions {
+  /** While a job with the key is unfinished, adding another gives that one's id. */
+  key?: string;
+  delayMs?: number;
+  /** Higher ones run first. The default is 0. */
+  priority?: number;
+  /** How often it may run before it is dead. The default is 5. */
+  attempts?: number;
+}
+export type JobState = 'ready' | 'delayed' | 'running' | 'done' | 'dead' | 'cancelled';
+/** `at` is when it is due, if it is delayed, and otherwise when it came to its state. */
+export interface Job<T> { id: number; state: JobState; key?: string; priority?: number; attempt: number; attempts: number; claim?: number; at: string; value: T; result?: Json; error?: string }
+export interface Attempt {
+  /** The database, with each commit fenced by the claim of the job. */
+  db: Database;
+  /** Aborted when the job is cancelled, or no longer this worker's. */
+  signal: AbortSignal;
+}
+/** The ops commit with the job's completion. The result is for those who wait. */
+export interface Outcome { ops?: Op[]; result?: Json }
+export type JobHandler<T> = (job: Job<T>, attempt: Attempt) => Outcome | void | Promise<Outcome | void>;
+export interface WorkOptions {
+  /** How many jobs run at a time. The default is 1. */
+  concurrency?: number;
+  /** How long this process may be frozen and keep its jobs. The default is 30,000. */
+  leaseMs?: number;
+  /** The wait after a job's first failure, which then doubles. The default is 1,000. */
+  backoffMs?: number;
+  /** Resolve once no job is ready, delayed or running. */
+  drain?: boolean;
+  /** Take no more jobs, and resolve once those that run are finished. */
+  signal?: AbortSignal;
+}
+export interface QueueStats { queue: string; ready: number; delayed: number; running: number; done: number; dead: number; cancelled?: number }
+export interface Schedule<T> { name: string; line: string; value: T; priority?: number; attempts?: number; next: string }
+
+export interface Queue<T> {
+  /** Resolves to the job's id. */
+  add(value: T, options?: JobOptions): Promise<number>;
+  /** Runs jobs, beside any other workers. A handler that throws fails the attempt. Closing the database hands its jobs back. */
+  work(handle: JobHandler<T>, options?: WorkOptions): Promise<void>;
+  /** Resolves to the job once it is done, dead or cancelled. */
+  wait(id: number, options?: { timeoutMs?: number }): Promise<Job<T>>;
+  /** Lists jobs by id: up to `limit`, which is 1,000 by default, of those above `after`. */
+  list(options?: { state?: JobState; after?: number; limit?: number }): Promise<Job<T>[]>;
+  stats(): Promise<QueueStats>;
+  retry(...ids: number[]): Promise<void>;
+  cancel(...ids: number[]): Promise<void>;
+  /** Has a job added at each tick of a cron line, in place of any schedule of that name. */
+  schedule(name: string, line: string, value: T, options?: Pick<JobOptions, 'priority' | 'attempts'>): Promise<void>;
+  unschedule(name: string): Promise<void>;
+  schedules(): Promise<Schedule<T>[]>;
+}
+
 export interface Database {
   collection<T extends object = Document>(name: string): Collection<T>;
+  queue<T = Json>(name: string): Queue<T>;
   /** Applies the ops whole or not at all, once, and in the order of the calls. */
   commit(ops: Op[], options?: CommitOptions): Promise<Receipt>;
   watch(options?: WatchOptions): Promise<Stream<Commit>>;

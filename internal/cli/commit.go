@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
@@ -37,21 +34,5 @@ func parseOps(data []byte) (ops []hostd.Op, err error) {
 		}
 		return ops, nil
 	}
-	for in := jsontext.NewDecoder(bytes.NewBuffer(data)); len(ops) <= protocol.MaxOps; {
-		from := in.InputOffset()
-		value, err := in.ReadValue()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		var op hostd.Op
-		if err == nil {
-			err = protocol.DecodeStrict(value, &op)
-		}
-		if err != nil {
-			start := len(data) - len(bytes.TrimLeft(data[from:], " \t\r\n"))
-			return nil, invalid("line %d is not an op: %v", 1+bytes.Count(data[:start], []byte("\n")), err)
-		}
-		ops = append(ops, op)
-	}
-	return ops, nil
+	return decodeLines[hostd.Op](data, "an op", protocol.MaxOps+1)
 }

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/hostd/hostd/internal/protocol"
 )
 
 // maxInput bounds one JSON text: a commit of 64 MiB, with room for its spelling.
@@ -63,4 +68,25 @@ func openInput(name string) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("%s is a directory", name)
 	}
 	return os.Open(name)
+}
+
+// decodeLines decodes JSON Lines, up to limit of them. what names a value in errors.
+func decodeLines[T any](data []byte, what string, limit int) (values []T, _ error) {
+	for in := jsontext.NewDecoder(bytes.NewBuffer(data)); len(values) < limit; {
+		from := in.InputOffset()
+		text, err := in.ReadValue()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		var value T
+		if err == nil {
+			err = protocol.DecodeStrict(text, &value)
+		}
+		if err != nil {
+			start := len(data) - len(bytes.TrimLeft(data[from:], " \t\r\n"))
+			return nil, invalid("line %d is not %s: %v", 1+bytes.Count(data[:start], []byte("\n")), what, err)
+		}
+		values = append(values, value)
+	}
+	return values, nil
 }

@@ -38,7 +38,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 			if cmd.Name() == "watch" || cmd.Name() == "listen" || cmd.Flags().Changed("live") || cmd.Flags().Changed("watch") {
 				proc.QuitWithReader(a.quit)
 			}
-			return inheritFence(cmd)
+			return cmp.Or(inheritFence(cmd), inheritClaim(cmd))
 		},
 	}
 	flags := root.PersistentFlags()
@@ -70,7 +70,7 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 		a.receiptCommand(),
 	)
 	group("Coordinate",
-		a.leadCommand(), a.lockCommand(), a.publishCommand(), a.listenCommand(),
+		a.queueCommand(), a.leadCommand(), a.lockCommand(), a.publishCommand(), a.listenCommand(),
 		a.serveCommand(),
 		a.rpcCommand(),
 	)

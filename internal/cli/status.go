@@ -54,7 +54,7 @@ func (a *app) statusLines(status hostd.Status) []string {
 		members = append(members, []string{itoa(m.PID), m.Name, m.ID})
 	}
 	lines = append(append(lines, ""), a.out.TableLines([]string{"PID", "NAME", "MEMBER"}, members)...)
-	return slices.Concat(lines, a.roleLines(status.Roles), a.sourceLines(status.Sources), a.syncLines(status.Sync))
+	return slices.Concat(lines, a.roleLines(status.Roles), a.queueLines(status.Queues), a.sourceLines(status.Sources), a.syncLines(status.Sync))
 }
 
 func (a *app) roleLines(roles []hostd.RoleInfo) []string {
@@ -70,6 +70,17 @@ func (a *app) roleLines(roles []hostd.RoleInfo) []string {
 		return nil
 	}
 	return append([]string{""}, a.out.TableLines([]string{"ROLE", "KIND", "TERM", "PID"}, rows)...)
+}
+
+func (a *app) queueLines(queues []hostd.QueueStats) []string {
+	var rows [][]string
+	for _, stats := range queues {
+		rows = append(rows, statsRow(stats))
+	}
+	if rows == nil {
+		return nil
+	}
+	return append([]string{""}, a.out.TableLines(statsHeader, rows)...)
 }
 
 func (a *app) sourceLines(sources []hostd.SourceStatus) (lines []string) {

@@ -20,14 +20,16 @@ const (
 // wrapper completes a command of the form NAME -- COMMAND...
 func wrapper(cmd *cobra.Command) *cobra.Command {
 	cmd.Annotations = map[string]string{wrapperAnnotation: "yes"}
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
-			return errors.New("give one name, then --, then the command")
-		}
-		_, err := exec.LookPath(args[1]) // now, and not after a long wait
-		return err
-	}
+	cmd.Args = nameAndCommand
 	return cmd
+}
+
+func nameAndCommand(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+		return errors.New("give one name, then --, then the command")
+	}
+	_, err := exec.LookPath(args[1]) // now, and not after a long wait
+	return err
 }
 
 // asWrapper keeps a wrapper's own failures apart from its command's exit codes.

@@ -14,6 +14,7 @@ type commitParams struct {
 		Role string `json:"role"`
 		Term int64  `json:"term"`
 	} `json:"fence"`
+	Claim *claimOfJob `json:"claim"`
 }
 
 func handleCommit(c *call, params commitParams) {
@@ -24,6 +25,9 @@ func handleCommit(c *call, params commitParams) {
 	c.write(params.deadline, func(ctx context.Context) *hostd.Pending {
 		if fence := params.Fence; fence != nil {
 			ctx = hostd.WithFence(ctx, c.server.db.Path(), fence.Role, fence.Term)
+		}
+		if claim := params.Claim; claim != nil {
+			ctx = hostd.WithClaim(ctx, c.server.db.Path(), claim.Job, claim.Claim)
 		}
 		return c.server.db.Send(ctx, params.Ops, hostd.WithID(params.ID))
 	})

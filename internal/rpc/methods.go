@@ -41,6 +41,18 @@ var methods = map[string]handler{
 	"settle": ordered(handleSettle),
 	"send":   ordered(handleSend),
 
+	"work":       ordered(handleWork),
+	"finish":     ordered(handleFinish),
+	"stopWork":   ordered(handleStopWork),
+	"queueStats": reading(handleQueueStats),
+	"jobs":       reading(handleJobs),
+	"waitJob":    lasting(withParams(handleWaitJob)),
+	"retryJobs":  writing(handleRetryJobs),
+	"cancelJobs": writing(handleCancelJobs),
+	"schedule":   writing(handleSchedule),
+	"unschedule": writing(handleUnschedule),
+	"schedules":  reading(handleSchedules),
+
 	"syncStatus":    reading(handleSyncStatus),
 	"watchSync":     ordered(handleWatchSync),
 	"syncNow":       waiting(handleSyncNow),

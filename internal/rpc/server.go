@@ -41,6 +41,7 @@ type server struct {
 	order         order
 	subscriptions subscriptions
 	sourceCalls   sourceCalls
+	workers       clientWorkers
 }
 
 // Serve answers the requests that come from in, as UTF-8, on out. It returns nil
@@ -53,15 +54,15 @@ func Serve(ctx context.Context, db *hostd.DB, in io.Reader, out io.Writer, optio
 	s.conn = jsonrpc.NewConn(out, s.abandon)
 	s.ctx, s.quit = context.WithCancelCause(ctx)
 	defer s.quit(nil)
-	input, endInput := context.WithCancel(s.ctx)
-	defer endInput()
+	input, endInput := context.WithCancelCause(s.ctx)
+	defer endInput(nil)
 	s.input = input
 	go trimWhenIdle(s.ctx)
 	go s.order.runSteps()
 	ended := make(chan error, 1)
 	go func() {
 		err := s.conn.Serve(in, s.dispatch)
-		endInput()
+		endInput(errEndOfInput)
 		go s.abandonOnHangUp(options.AwaitHangUp)
 		close(s.order.steps)
 		// Calls first: one may still start a subscription, or commit what one must deliver.

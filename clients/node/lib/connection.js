@@ -28,6 +28,7 @@ const json = require('./json');
  * @property {(method: string, params: N) => void} notified
  * @property {(error: HostdError) => void} failed ends the subscription
  * @property {() => void} [interrupted] the child has died; it subscribes again unless it cancels
+ * @property {boolean} [takesLeave] closing unsubscribes it, as the end of the input would count as a death
  */
 
 /** @typedef {{cancel: () => Promise<void>, id: () => number | undefined}} Subscription */
@@ -53,7 +54,7 @@ class Connection {
   #lastId = 0;
   /** @type {Map<number, Call>} in the order of sending */
   #calls = new Map();
-  /** @type {Map<number, {notified: (method: string, params: unknown) => void, failed: (error: HostdError) => void, reopen: () => void}>} */
+  /** @type {Map<number, {notified: (method: string, params: unknown) => void, failed: (error: HostdError) => void, reopen: () => void, takesLeave?: boolean}>} */
   #subscriptions = new Map();
   /** @type {import('node:child_process').ChildProcessWithoutNullStreams | undefined} */
   #child;
@@ -108,6 +109,7 @@ class Connection {
       this.#subscriptions.set((id = subscription), {
         notified: (method, params) => subscriber.notified(method, /** @type {N} */ (params)),
         failed,
+        takesLeave: subscriber.takesLeave,
         reopen() {
           id = undefined;
           subscriber.interrupted?.();
@@ -126,6 +128,9 @@ class Connection {
   /** @returns {Promise<void>} */
   close() {
     if (this.#closed) return this.#closed;
+    for (const [subscription, { takesLeave }] of this.#subscriptions) {
+      if (takesLeave) this.request('unsubscribe', { subscription }).catch(() => {}); // it ends either way
+    }
     this.#closed = new Promise((resolve) => (this.#finishClosing = resolve));
     for (const { failed } of [...this.#subscriptions.values()]) failed(closedError());
     this.#subscriptions.clear();

@@ -6,6 +6,7 @@ const { makeCollection } = require('./collection');
 const { Connection } = require('./connection');
 const { lead, lock } = require('./coordination');
 const { HostdError } = require('./error');
+const { makeQueue } = require('./queue');
 const { openStream } = require('./stream');
 
 const idPrefix = randomUUID();
@@ -23,16 +24,17 @@ async function open(path, { command = 'hostd', name = 'node' } = {}) {
 
 /**
  * @param {Connection} connection
- * @param {{role: string, term: number}} [fence]
+ * @param {{fence?: {role: string, term: number}, claim?: {job: number, claim: number}}} [fences] params of each commit
  * @returns {import('../hostd').Database}
  */
-function makeDatabase(connection, fence) {
+function makeDatabase(connection, fences) {
   /** @type {import('../hostd').Database['commit']} */
   const commit = (ops, { id = newId(), ...options } = {}) =>
-    connection.request('commit', { ...options, ops, id, fence }, { repeat: true, commit: id });
+    connection.request('commit', { ...options, ops, id, ...fences }, { repeat: true, commit: id });
   return {
     commit,
     collection: (name) => makeCollection(connection, commit, name),
+    queue: (name) => makeQueue(connection, commit, name, (claim) => makeDatabase(connection, { ...fences, claim })),
     watch: (options) => watch(connection, { ...options }),
     status: () => connection.request('status', {}, { repeat: true }),
     presence: () => presence(connection),
@@ -45,7 +47,7 @@ function makeDatabase(connection, fence) {
         lossy: true,
       }),
     lock: (name, options) => lock(connection, name, options),
-    lead: (role, job, options) => lead(connection, role, (term, signal) => job({ db: makeDatabase(connection, { role, term }), term, signal }), options),
+    lead: (role, job, options) => lead(connection, role, (term, signal) => job({ db: makeDatabase(connection, { ...fences, fence: { role, term } }), term, signal }), options),
     request: (method, params = {}) => connection.request(method, params),
     subscribe: (method, params = {}) => subscribe(connection, method, params),
     close: () => connection.close(),

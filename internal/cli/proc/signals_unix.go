@@ -33,27 +33,40 @@ func Interrupted(ctx context.Context) (code int, ok bool) {
 // On Ctrl-Z it calls suspend, which must give up whatever others would wait for,
 // and then call stop. That returns when the process is continued.
 func Listen(suspend func(stop func())) (context.Context, context.CancelCauseFunc) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	quits := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 	caught := make(chan os.Signal, 4)
-	for _, sig := range append(quits, syscall.SIGTSTP, syscall.SIGPIPE) {
+	catch(caught, syscall.SIGTSTP, syscall.SIGPIPE) // at the latter the write fails, and the command closes in good order
+	go func() {
+		for sig := range caught {
+			if sig == syscall.SIGTSTP {
+				suspend(stopUntilContinued)
+			}
+		}
+	}()
+	return UntilQuit(context.Background(), 1)
+}
+
+// UntilQuit returns a context that ends at the nth request to quit from now. Until then none kills the process.
+func UntilQuit(parent context.Context, nth int) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	caught := make(chan os.Signal, nth)
+	catch(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		var sig os.Signal
+		for range nth {
+			sig = <-caught
+		}
+		signal.Stop(caught)
+		cancel(interrupted(sig.(syscall.Signal)))
+	}()
+	return ctx, cancel
+}
+
+func catch(caught chan<- os.Signal, signals ...os.Signal) {
+	for _, sig := range signals {
 		if !signal.Ignored(sig) { // as under nohup
 			signal.Notify(caught, sig)
 		}
 	}
-	go func() {
-		for sig := range caught {
-			switch sig {
-			case syscall.SIGPIPE: // the write fails with EPIPE, and the command closes in good order
-			case syscall.SIGTSTP:
-				suspend(stopUntilContinued)
-			default:
-				signal.Reset(quits...)
-				cancel(interrupted(sig.(syscall.Signal)))
-			}
-		}
-	}()
-	return ctx, cancel
 }
 
 // stopUntilContinued waits for SIGCONT, since Kill can return before the stop takes effect.

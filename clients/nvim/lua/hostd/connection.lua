@@ -22,6 +22,7 @@ local closed = { kind = "failed", code = "closed", message = "the database is cl
 ---@field notified? fun(params: table, method: string)
 ---@field failed fun(err: hostd.Error) ends the subscription
 ---@field interrupted? fun() the child has died; it subscribes again unless it cancels
+---@field takes_leave? boolean closing unsubscribes it, as the end of the input would count as a death
 
 ---@class hostd.Subscription
 ---@field id? integer
@@ -141,6 +142,11 @@ end
 function Connection:close()
   if self.closed then
     return
+  end
+  for id, active in pairs(self.subscriptions) do
+    if active.subscriber.takes_leave then
+      self:request("unsubscribe", { subscription = id }, { done = function() end }) -- it ends either way
+    end
   end
   self.closed = true
   for id, active in pairs(self.subscriptions) do

@@ -2,6 +2,7 @@
 -- each takes a callback, which runs on the main loop with an error or a result.
 local Collection = require("hostd.collection")
 local Connection = require("hostd.connection")
+local Queue = require("hostd.queue")
 local coordination = require("hostd.coordination")
 local deliver = require("hostd.deliver")
 local json = require("hostd.json")
@@ -21,6 +22,7 @@ local uv = vim.uv or vim.loop
 ---@field path string
 ---@field connection hostd.Connection
 ---@field fence? { role: string, term: integer }
+---@field claim? { job: integer, claim: integer }
 local Database = {}
 Database.__index = Database
 
@@ -70,6 +72,12 @@ function Database:collection(name)
   return setmetatable({ db = self, name = name }, Collection)
 end
 
+---@param name string
+---@return hostd.Queue
+function Database:queue(name)
+  return setmetatable({ db = self, name = name }, Queue)
+end
+
 ---@return string
 local function new_id()
   return (("%02x"):rep(16):format(uv.random(16):byte(1, 16)))
@@ -80,10 +88,7 @@ end
 ---@param callback? fun(err?: hostd.Error, receipt?: { id: string, version: integer, duplicate: boolean, results?: hostd.Json[] })
 ---@param options? { id?: string, timeoutMs?: integer }
 function Database:commit(ops, callback, options)
-  local params = vim.tbl_extend("force", { id = new_id() }, options or {}, { ops = {}, fence = self.fence })
-  for i, op in ipairs(ops) do
-    params.ops[i] = op.op == "meta" and op or vim.tbl_extend("force", op, { value = json.object(op.value) })
-  end
+  local params = vim.tbl_extend("force", { id = new_id() }, options or {}, { ops = json.ops(ops), fence = self.fence, claim = self.claim })
   self.connection:request("commit", params, { again = true, commit = params.id, done = deliver.result(callback) })
 end
 
@@ -187,6 +192,13 @@ function Database:lock(name, options, callback)
   coordination.lock(self.connection, vim.tbl_extend("force", options, { name = name }), callback)
 end
 
+--- Returns the database with a further fence on its commits.
+---@param fences { fence?: table, claim?: table }
+---@return hostd.Database
+function Database:fenced(fences)
+  return setmetatable(vim.tbl_extend("force", self, fences), Database)
+end
+
 --- Calls start whenever this editor wins the role, with a database whose commits
 --- are fenced. The function that start returns is called when the role is lost.
 ---@param role string
@@ -195,7 +207,7 @@ end
 ---@return fun() withdraw
 function Database:lead(role, start, options)
   return coordination.lead(self.connection, role, options and options.leaseMs or 10000, function(term)
-    return start(setmetatable({ path = self.path, connection = self.connection, fence = { role = role, term = term } }, Database), term)
+    return start(self:fenced({ fence = { role = role, term = term } }), term)
   end)
 end
 

@@ -55,4 +55,13 @@ function M.object(value)
   return type(value) == "table" and next(value) == nil and vim.empty_dict() or value
 end
 
+--- Returns ops in which an empty value is an empty document.
+---@param ops table[]
+---@return table[]
+function M.ops(ops)
+  return vim.tbl_map(function(op)
+    return op.op == "meta" and op or vim.tbl_extend("force", op, { value = M.object(op.value) })
+  end, ops)
+end
+
 return M
