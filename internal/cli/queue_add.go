@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
-	"github.com/hostd/hostd/internal/protocol"
 )
+
+// jobsPerCommit keeps a long input from holding up other writers.
+const jobsPerCommit = 100_000
 
 // addJobFlags returns a function that gives the options for --priority and --attempts.
 func addJobFlags(cmd *cobra.Command) func() ([]hostd.JobOption, error) {
@@ -30,7 +32,7 @@ func (a *app) queueAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add QUEUE JSON|-", Short: "Add a job, or one for each line of standard input",
 		Long: fmt.Sprintf(`Add a job, or with - one for each of the JSON Lines on standard input. The receipt's
-results are their ids. Nothing is added unless all lines are valid. Each %d are one commit.`, protocol.MaxOps),
+results are their ids. Nothing is added unless all lines are valid. Each %d are one commit.`, jobsPerCommit),
 		Example: "  hostd queue add mail '{\"to\":\"ann\"}' --delay 5m\n  ls *.png | jq -R . | hostd queue add thumbnails -", Args: cobra.ExactArgs(2),
 	}
 	key := cmd.Flags().String("key", "", "add nothing while a job with this `key` is unfinished, and give its id")
@@ -67,7 +69,7 @@ func readJobValues(ctx context.Context, arg string) ([]json.RawMessage, error) {
 // addJobs makes the ops of each commit twice, to check them all first without keeping them.
 func (a *app) addJobs(cmd *cobra.Command, queue string, values []json.RawMessage, options []hostd.JobOption) error {
 	eachCommit := func(do func([]hostd.Op) error) error {
-		for some := range slices.Chunk(values, protocol.MaxOps) {
+		for some := range slices.Chunk(values, jobsPerCommit) {
 			ops := make([]hostd.Op, len(some))
 			for i, value := range some {
 				ops[i] = hostd.Enqueue(queue, value, options...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/protocol"
 )
 
 func (a *app) scheduleCommand() *cobra.Command {
@@ -34,6 +35,10 @@ process that has the database open does that. Ticks that pass while none has mak
 		name, line := args[1], args[2]
 		if *zone != "" {
 			line = "CRON_TZ=" + *zone + " " + line
+		}
+		step := protocol.QueueStep{Schedule: &protocol.Schedule{Name: name, Line: line, Value: value}}
+		if err := hostd.Validate([]hostd.Op{hostd.Enqueue(args[0], value, options...), step.Op(args[0])}); err != nil {
+			return err // before a database is created
 		}
 		return a.onQueue(cmd, args[0], func(ctx context.Context, q *rawQueue) error {
 			if err := q.Schedule(ctx, name, line, value, options...); err != nil {

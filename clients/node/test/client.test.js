@@ -223,3 +223,55 @@ group('one member is the source for another, also after its child has died', asy
   assert.equal(await rows.get('slow'), null);
   await assert.rejects(rows.demand({ key: 'bad' }), failure('failed', 'source'));
 });
+
+group('a worker commits its ops and result with the job, and a throw or bad ops fail the attempt', async (member) => {
+  const [adder, worker] = [await member(), await member()];
+  const mail = adder.queue('mail');
+  const id = await mail.add({ to: 'ann' }, { key: 'a' });
+  assert.equal(await mail.add({}, { key: 'a' }), id);
+  const doomed = await mail.add('doomed', { attempts: 2 });
+  await worker.queue('mail').work((job) => {
+    if (job.value === 'doomed') throw new Error('no luck');
+    if (job.attempt === 1) return { ops: [{ nonsense: true }] };
+    return { ops: [{ op: 'incr', collection: 'sent', key: job.value.to, field: 'n' }], result: 2n ** 60n };
+  }, { drain: true, backoffMs: 0, concurrency: 2 });
+  assert.equal((await mail.wait(id)).result, 2n ** 60n);
+  assert.deepEqual((await adder.collection('sent').get('ann')).value, { n: 1 });
+  assert.deepEqual((await mail.list({ state: 'dead' })).map((job) => [job.id, job.error]), [[doomed, 'Error: no luck']]);
+  await mail.retry(doomed);
+  assert.equal((await mail.stats()).ready, 1);
+  await mail.schedule('nightly', '0 3 * * *', {});
+  assert.equal((await mail.schedules())[0].name, 'nightly');
+  await mail.unschedule('nightly');
+  await assert.rejects(mail.work(() => {}, { concurrency: -1 }), failure('invalid'));
+});
+
+group('cancelling aborts and fences a handler, and a signal lets one finish', async (member) => {
+  const db = await member();
+  const [q, stop] = [db.queue('q'), new AbortController()];
+  const ids = [await q.add('cancel'), await q.add('stop'), await q.add('left')];
+  let late;
+  await q.work(async (job, { db, signal }) => {
+    if (job.value === 'stop') return stop.abort();
+    late = once(signal, 'abort').then(() => db.collection('c').put('late', {})).catch((error) => error);
+    await q.cancel(job.id);
+    await late;
+  }, { signal: stop.signal });
+  assert.equal((await late).code, 'fenced');
+  assert.deepEqual((await q.list()).map((job) => [job.id, job.state]), [[ids[0], 'cancelled'], [ids[1], 'done'], [ids[2], 'ready']]);
+});
+
+group('a job outlives the child, and closing hands it back uncounted', async (member) => {
+  const [db, other] = [await member(), await member()];
+  await other.queue('q').add({});
+  const pid = await childOf(db);
+  const working = db.queue('q').work(async (job, { signal }) => {
+    const aborted = once(signal, 'abort');
+    if (job.attempt === 1) process.kill(pid, 'SIGKILL');
+    else db.close();
+    await aborted;
+  });
+  await assert.rejects(working, failure('failed', 'closed'));
+  await db.close();
+  assert.deepEqual((await other.queue('q').list()).map((job) => [job.state, job.attempt]), [['ready', 1]]);
+});

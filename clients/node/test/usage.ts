@@ -16,6 +16,9 @@ export async function usage(): Promise<number> {
   await files.put(await files.add(claimed.value), { visits: groups.rows[0].value.n }, { ttlMs: 1000, ifExists: true });
   // @ts-expect-error only a document can expire
   await files.delete('a', { ttlMs: 1 });
+  await db.queue<{ to: string }>('mail').work((job) => ({ ops: [{ op: 'enqueue', queue: 'log', value: job.value.to, delayMs: 5 }] }), { drain: true });
+  // @ts-expect-error the value must fit the queue
+  await db.queue<{ to: string }>('mail').add({ to: 1 });
   for await (const commit of await db.watch()) {
     if (!commit.reset) return commit.changes.length;
   }

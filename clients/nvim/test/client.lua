@@ -219,6 +219,50 @@ function tests.checkhealth_reports_the_binary_and_the_databases(open)
   assert(text:find("go install", 1, true), text)
 end
 
+function tests.jobs_are_done_failed_and_cancelled(open)
+  local db, ended, abandoned, late = open(), nil, nil, nil
+  local q = db:queue("q")
+  local good, bad, cancelled = await(q, "add", { n = 1 }), await(q, "add", "bad"), await(q, "add", "cancel")
+  q:work(function(job, finish, fenced)
+    if job.value == "bad" then
+      error("no luck", 0)
+    elseif job.value == "cancel" then
+      q:cancel({ job.id })
+      return function()
+        abandoned = job.id
+        fenced:collection("c"):put("late", {}, function(err) late = err end)
+      end
+    end
+    finish(nil, { ops = { job.attempt == 1 and { nonsense = true } or { op = "put", collection = "c", key = "k", value = {} } }, result = job.value.n + 1 })
+  end, { drain = true, backoffMs = 0 }, function(err) ended = err or true end)
+  eventually(function() return ended and late end)
+  same({ ended, abandoned, late.code }, { true, cancelled, "fenced" })
+  same(await(q, "wait", good).result, 2)
+  same(await(q, "wait", bad).error, "no luck")
+  same(await(db:collection("c"), "count", {}), 1)
+  same(#await(q, "list", { state = "dead" }), 1)
+  await(q, "retry", { bad })
+  same(await(q, "stats").ready, 1)
+  await(q, "schedule", "nightly", "0 3 * * *", {})
+  same(await(q, "schedules")[1].name, "nightly")
+  same({ await(q, "unschedule", "nightly") }, {})
+end
+
+function tests.a_job_outlives_the_child_and_a_worker_can_be_stopped(open)
+  local db, ended, stop = open(), nil, nil
+  local q, pid = db:queue("q"), child_of(db)
+  local id = await(q, "add", 1)
+  stop = q:work(function(job, finish)
+    if job.attempt == 1 then
+      return (vim.uv or vim.loop).kill(pid, "sigkill")
+    end
+    stop()
+    finish()
+  end, {}, function(err) ended = err or true end)
+  eventually(function() return ended end)
+  same({ ended, await(q, "wait", id).attempt }, { true, 2 })
+end
+
 local failed = false
 for name, test in pairs(tests) do
   local ok, problem = xpcall(test, debug.traceback, function(options) return hostd.open(name .. ".db", options) end)

@@ -25,7 +25,18 @@ type running struct {
 
 func launch(t testing.TB, db string, args ...string) *running {
 	t.Helper()
-	r := &running{t: t, cmd: exec.Command("hostd", append([]string{"--db", db}, args...)...)}
+	return launchCommand(t, exec.Command("hostd", append([]string{"--db", db}, args...)...))
+}
+
+// launchMerged is launch with the command's messages in its output.
+func launchMerged(t testing.TB, db string, args ...string) *running {
+	t.Helper()
+	return launchCommand(t, exec.Command("sh", append([]string{"-c", `exec hostd "$@" 2>&1`, "sh", "--db", db}, args...)...))
+}
+
+func launchCommand(t testing.TB, cmd *exec.Cmd) *running {
+	t.Helper()
+	r := &running{t: t, cmd: cmd}
 	stdout, childOut, err := os.Pipe()
 	if err == nil {
 		defer childOut.Close()
@@ -42,7 +53,7 @@ func launch(t testing.TB, db string, args ...string) *running {
 	t.Cleanup(func() {
 		_, _, _ = r.cmd.Process.Kill(), r.cmd.Wait(), stdout.Close()
 		if said := r.stderr.String(); strings.Contains(said, "DATA RACE") || t.Failed() && said != "" {
-			t.Errorf("hostd %s said:\n%s", args[0], said)
+			t.Errorf("%s said:\n%s", cmd, said)
 		}
 	})
 	return r
