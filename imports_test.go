@@ -101,7 +101,8 @@ func TestImportsPointDown(t *testing.T) {
 func TestOnePackageCallsTheDriver(t *testing.T) {
 	eachImport(t, func(file, imported string) {
 		namesHooks := file == "sql.go" || file == "driver.go"
-		if strings.Contains(imported, "go-sqlite3") && path.Dir(file) != "internal/sqlite" && !namesHooks {
+		opensPeers := file == "internal/dev/benchqueue/system.go"
+		if strings.Contains(imported, "go-sqlite3") && path.Dir(file) != "internal/sqlite" && !namesHooks && !opensPeers {
 			t.Errorf("%s imports the driver", file)
 		}
 	})
