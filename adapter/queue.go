@@ -3,6 +3,7 @@ package adapter
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -126,7 +127,7 @@ func applyQueueStep(_ context.Context, tx *Tx, op *protocol.Op, _ protocol.Row) 
 }
 
 // claim first makes ready some of the delayed jobs that are due, so that it costs the same however many wait.
-func (tx *Tx) claim(queue string, w *protocol.Worker) (json.RawMessage, error) {
+func (tx *Tx) claim(queue string, c *protocol.Claim) (json.RawMessage, error) {
 	if due, err := tx.QueryRow(`SELECT 1 FROM hostd_jobs WHERE queue = ? AND state = 'delayed' AND rank <= ? LIMIT 1`, queue, tx.now); err != nil {
 		return nil, err
 	} else if due != nil {
@@ -135,19 +136,25 @@ func (tx *Tx) claim(queue string, w *protocol.Worker) (json.RawMessage, error) {
 			return nil, err
 		}
 	}
-	r, err := tx.QueryRow(`SELECT `+jobColumns+` FROM hostd_jobs WHERE queue = ? AND state = 'ready' ORDER BY rank, id LIMIT 1`, queue)
-	if r == nil {
-		return json.RawMessage("null"), err
-	}
-	job := jobOf(r)
-	job.State, job.At, job.Claim = protocol.JobRunning, tx.now, tx.NextVersion()
-	job.Attempt++
-	if err := tx.Do(`UPDATE hostd_jobs SET state = 'running', rank = 0, at = ?, attempt = attempt + 1, claim = ?, worker = ?, pid = ?, lease_ms = ? WHERE id = ?`,
-		job.At, job.Claim, w.ID, int64(w.PID), w.LeaseMs, job.ID); err != nil {
+	jobs, bytes := []*protocol.Job{}, 0
+	err := tx.QueryEach(context.Background(), `SELECT `+jobColumns+` FROM hostd_jobs WHERE queue = ? AND state = 'ready' ORDER BY rank, id`, []driver.Value{queue}, func(r Record) bool {
+		job := jobOf(r)
+		jobs, bytes = append(jobs, job), bytes+len(job.Value)+len(job.Error)
+		return len(jobs) < c.Most && bytes < protocol.MaxJobValue // they go into the log, as the commit's result
+	})
+	if err != nil {
 		return nil, err
 	}
-	tx.logJob(queue, job.ID, job.State)
-	return protocol.Marshal(job)
+	for _, job := range jobs {
+		job.State, job.At, job.Claim = protocol.JobRunning, tx.now, tx.NextVersion()
+		job.Attempt++
+		if err := tx.Do(`UPDATE hostd_jobs SET state = 'running', rank = 0, at = ?, attempt = attempt + 1, claim = ?, worker = ?, pid = ?, lease_ms = ? WHERE id = ?`,
+			job.At, job.Claim, c.Worker.ID, int64(c.Worker.PID), c.Worker.LeaseMs, job.ID); err != nil {
+			return nil, err
+		}
+		tx.logJob(queue, job.ID, job.State)
+	}
+	return protocol.Marshal(jobs)
 }
 
 // claimed returns a job, without its value, if a claim of it stands. It is the one such check.

@@ -70,8 +70,8 @@ type Schedule struct {
 
 // QueueStep is the value of the op queue. Just one field is set.
 type QueueStep struct {
-	// Claim gives a worker the next job, which is its result, or null.
-	Claim *Worker `json:"claim,omitempty"`
+	// Claim gives a worker the next jobs. Its result is a list of them.
+	Claim *Claim `json:"claim,omitempty"`
 	// Finish ends an attempt. It is fenced unless the claim stands.
 	Finish *Finish `json:"finish,omitempty"`
 	// Release frees a worker's jobs.
@@ -81,6 +81,12 @@ type QueueStep struct {
 	Cancel     []int64   `json:"cancel,omitempty"`
 	Schedule   *Schedule `json:"schedule,omitempty"`
 	Unschedule string    `json:"unschedule,omitempty"`
+}
+
+// Claim asks for at most so many jobs.
+type Claim struct {
+	Worker Worker `json:"worker"`
+	Most   int    `json:"most"`
 }
 
 // Finish is a success unless it has an Error.
