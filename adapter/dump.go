@@ -94,16 +94,20 @@ func (tx *Tx) eachDumped(ctx context.Context, table, query string, restore func(
 func (tx *Tx) restoreJob(r Record) error {
 	job, queue := jobOf(r), r.Text(len(r)-1)
 	op := protocol.Op{Kind: protocol.OpEnqueue, Queue: queue, Key: job.Key, Value: job.Value, Priority: job.Priority, Attempts: job.Attempts}
-	if job.State == protocol.JobDelayed {
+	switch job.State {
+	case protocol.JobDelayed:
 		op.DelayMs = max(job.At-tx.now, 0)
-	} else if job.State == protocol.JobDead {
-		op.Key = "" // or it could be taken for a job that is waiting
+	case protocol.JobDead:
+		op.Key = "" // until it is dead again, or it could be taken for a job that is waiting
 	}
 	id, err := tx.Enqueue(op)
 	if job.ID = id; err != nil || job.State != protocol.JobDead {
 		return err
 	}
-	return tx.moveJob(queue, job, job.State, job.At)
+	if err := tx.moveJob(queue, job, job.State, job.At); err != nil {
+		return err
+	}
+	return tx.Do(`UPDATE hostd_jobs SET key = ? WHERE id = ?`, orNull(job.Key), id)
 }
 
 func checkDumpedFormat(r Record) error {
