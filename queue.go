@@ -132,6 +132,9 @@ func (q *Queue[T]) Retry(ctx context.Context, ids ...int64) error {
 	if len(ids) == 0 {
 		return nil
 	}
+	if err := jobs.ReleaseOrphans(ctx, q.db.member, q.name); err != nil { // they are listed as ready or dead
+		return protocol.Typed(err)
+	}
 	return q.step(ctx, protocol.QueueStep{Retry: ids})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/hostd/hostd/internal/jobs"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/upkeep"
 )
 
 // WorkOption changes how [Queue.Work] works.
@@ -43,6 +44,7 @@ func WorkUntil(stop <-chan struct{}) WorkOption { return func(c *workConfig) { c
 // the jobs that they did not complete, without counting those attempts, and returns that error.
 func (q *Queue[T]) Work(ctx context.Context, handle func(ctx context.Context, job Job[T]) ([]Op, error), options ...WorkOption) error {
 	config := workConfig{jobs.DefaultOptions}
+	config.Upkeep = upkeep.Run
 	for _, option := range options {
 		option(&config)
 	}

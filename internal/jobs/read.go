@@ -37,6 +37,15 @@ func (s *states) of(job *protocol.Job) protocol.JobState {
 	return protocol.JobReady
 }
 
+// update gives a job that state, and the error that its worker's death will leave.
+func (s *states) update(job *protocol.Job) {
+	state := s.of(job)
+	if job.State == protocol.JobRunning && state != job.State {
+		job.Error = deathOf(job.Worker)
+	}
+	job.State = state
+}
+
 func (s *states) hasGone(w protocol.Worker) bool {
 	gone, known := s.gone[w.ID]
 	if !known {
@@ -87,17 +96,18 @@ func count(ctx context.Context, c *adapter.Conn, queue string, states *states) (
 // List streams a queue's jobs by id, from after on: those in a state, or all if that is empty.
 func List(ctx context.Context, m *member.Member, queue string, state protocol.JobState, after int64, visit func(*protocol.Job) bool) error {
 	stored := protocol.JobStates
-	if state != "" && !slices.Contains(stored, state) {
+	switch {
+	case state != "" && !slices.Contains(stored, state):
 		return protocol.Errorf(protocol.Invalid, "a job's state is ready, delayed, running, done, dead or cancelled, not %.40q", state)
-	} else if state == protocol.JobReady {
+	case state == protocol.JobReady:
 		stored = []protocol.JobState{state, protocol.JobRunning, protocol.JobDelayed}
-	} else if state != "" {
+	case state != "":
 		stored = []protocol.JobState{state, protocol.JobRunning}
 	}
 	return m.Snapshot(ctx, func(c *adapter.Conn, _ int64) error {
 		states := newStates(m)
 		return c.Jobs(ctx, queue, stored, after, func(job *protocol.Job) bool {
-			job.State = states.of(job)
+			states.update(job)
 			return state != "" && job.State != state || visit(job)
 		})
 	})
@@ -116,13 +126,19 @@ func Wait(ctx context.Context, m *member.Member, queue string, id int64) (job *p
 	for look := true; ; {
 		if look {
 			job, err = member.ReadDurable(ctx, m, func(c *adapter.Conn) (*protocol.Job, error) { return c.Job(queue, id) })
-			if err != nil || job.State.Finished() {
-				return job, err
+			if err != nil {
+				return nil, err
+			}
+			if newStates(m).update(job); job.State.Finished() {
+				return job, nil
 			}
 		}
 		entries, err := reader.Next(ctx)
 		if errors.Is(err, context.DeadlineExceeded) {
-			return nil, protocol.Errorf(protocol.Timeout, "job %d was still %s at the deadline", id, newStates(m).of(job))
+			if newStates(m).update(job); job.State.Finished() { // its only worker has died meanwhile
+				return job, nil
+			}
+			return nil, protocol.Errorf(protocol.Timeout, "job %d was still %s at the deadline", id, job.State)
 		} else if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -60,7 +61,7 @@ func (w *worker) watch(ctx context.Context, other protocol.Worker) {
 		if verdict == rundir.Undecided {
 			return
 		}
-		why := fmt.Sprintf("its worker, pid %d, has died", other.PID)
+		why := deathOf(other)
 		if verdict == rundir.Silent {
 			why = fmt.Sprintf("its worker, pid %d, was silent for its lease of %v", other.PID, holder.Timeout)
 		}
@@ -75,4 +76,19 @@ func (w *worker) watch(ctx context.Context, other protocol.Worker) {
 			return
 		}
 	}
+}
+
+func deathOf(w protocol.Worker) string { return fmt.Sprintf("its worker, pid %d, has died", w.PID) }
+
+// ReleaseOrphans frees the jobs of workers that died while no other watched.
+func ReleaseOrphans(ctx context.Context, m *member.Member, queue string) error {
+	running, err := member.Read(ctx, m, func(c *adapter.Conn) ([]*protocol.Job, error) { return c.RunningJobs(queue) })
+	states, released := newStates(m), map[string]bool{}
+	for i := 0; i < len(running) && err == nil; i++ {
+		if w := running[i].Worker; states.hasGone(w) && !released[w.ID] {
+			released[w.ID] = true
+			_, err = Commit(ctx, m, "", protocol.QueueStep{Release: &protocol.Release{Worker: w.ID, UpTo: math.MaxInt64, Error: deathOf(w)}}.Op(queue))
+		}
+	}
+	return err
 }

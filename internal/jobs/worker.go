@@ -23,13 +23,15 @@ import (
 // Handler does a job. The ops and the result are committed with its completion.
 type Handler func(ctx context.Context, job *protocol.Job) (ops []protocol.Op, result json.RawMessage, err error)
 
-// Options are those of a worker. None may be left zero but the last two.
+// Options are those of a worker. None may be left zero but the last three.
 type Options struct {
 	Concurrency    int
 	Lease, Backoff time.Duration
 	// Drain has it return once no job is unfinished, and Finish once its own are.
 	Drain  bool
 	Finish <-chan struct{}
+	// Upkeep runs beside a worker whose member is no candidate, as else nobody might add the jobs of schedules.
+	Upkeep func(context.Context, *member.Member)
 }
 
 // DefaultOptions are for those who give none.
@@ -147,6 +149,9 @@ func (w *worker) attend(life context.Context, version int64, slotsDone <-chan st
 	helpers.Go(func() { w.followNews(ctx, version) })
 	helpers.Go(func() { w.watchOthers(ctx) })
 	helpers.Go(func() { w.beacon.keep(ctx) })
+	if w.options.Upkeep != nil && !w.member.Candidate() {
+		helpers.Go(func() { w.options.Upkeep(ctx, w.member) })
+	}
 	select {
 	case <-slotsDone:
 	case <-life.Done():
@@ -258,7 +263,7 @@ func (w *worker) do(ctx context.Context, c claim) (claim, error) {
 	job := c.job
 	if ctx.Err() != nil {
 		w.owe(false)
-		return claim{}, nil
+		return claim{}, ctx.Err()
 	}
 	ops, result, failure := w.run(ctx, c)
 	if lost := errors.Is(failure, protocol.ErrWorkerLost); lost || failure != nil && ctx.Err() != nil {
@@ -333,14 +338,15 @@ func (w *worker) commit(ctx context.Context, ops []protocol.Op) (next claim, err
 	w.mu.Unlock()
 	for id := ""; ; {
 		receipt, err := Commit(context.WithoutCancel(ctx), w.member, id, ops...)
-		switch unknown := errors.Is(err, protocol.ErrUnknownOutcome); {
+		// That a later try has timed out says nothing of the first, which may have claimed a job.
+		switch unknown := errors.Is(err, protocol.ErrUnknownOutcome) || id != "" && errors.Is(err, protocol.ErrTimeout); {
 		case err == nil && claims:
 			return next, json.Unmarshal(receipt.Results[len(ops)-1], &next.job)
 		case unknown && !wait.Sleep(ctx, 100*time.Millisecond):
 			w.owe(false)
 			return next, err
 		case unknown:
-			id = protocol.AsError(err).ID
+			id = cmp.Or(id, protocol.AsError(err).ID)
 		case !errors.Is(err, protocol.ErrTimeout) || ofHandler || ctx.Err() != nil:
 			return next, err
 		}

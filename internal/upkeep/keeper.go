@@ -41,6 +41,9 @@ func Start(m *member.Member, mayExpire bool) {
 	}
 }
 
+// Run has a member that is no candidate do a candidate's share after all, until ctx ends.
+func Run(ctx context.Context, m *member.Member) { (&keeper{member: m}).run(ctx) }
+
 type keeper struct {
 	member *member.Member
 	// staleSince and unbuiltSince are when those chores were first seen, or zero.
