@@ -18,10 +18,11 @@ func (s *storm) check() error {
 		return err
 	}
 	for _, m := range s.all {
-		if err := cmp.Or(m.endedByItself(), w.checkStreams(m), s.checkJob(m, w), s.checkAnswers(m, w)); err != nil {
+		if err := cmp.Or(m.endedByItself(), w.checkStreams(m), s.checkJob(m, w), s.checkHandlers(m), s.checkAnswers(m, w)); err != nil {
 			return fmt.Errorf("%v: %w", m, err)
 		}
 	}
+	s.tallyQueue(w)
 	s.tally["commits"] += len(w.ids)
 	s.tally["commits of the source's count"] += int(w.count)
 	s.tally["terms of the job"] += len(w.holders)
@@ -106,6 +107,8 @@ func (w *witness) checkResult(e *event) error {
 		return fmt.Errorf("it was acknowledged as version %d, and the log has %d", r.Version, w.versions[e.Tag])
 	case e.Kind == orders.Transact && w.entries[e.Tag] == e.RollBack:
 		return fmt.Errorf("rolled back: %t; in the ledger: %t", e.RollBack, w.entries[e.Tag])
+	case e.Kind == orders.Enqueue && w.has(e.Tag) == e.RollBack:
+		return fmt.Errorf("rolled back: %t; in the queue: %t", e.RollBack, w.has(e.Tag))
 	case e.Kind == orders.Demand && r.Read != e.Tag:
 		return fmt.Errorf("it returned, and the row has %d", r.Read)
 	case e.Kind == orders.Look:

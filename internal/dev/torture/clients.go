@@ -67,6 +67,12 @@ func order(random *rand.Rand, m *member, kind orders.Kind) {
 		}
 	case orders.Transact:
 		o.RollBack = random.IntN(5) == 0
+	case orders.Enqueue:
+		if m.isRelease() {
+			return
+		}
+		o.InTransaction = random.IntN(3) == 0
+		o.RollBack = o.InTransaction && random.IntN(5) == 0
 	case orders.Lock:
 		o.Key, o.Shared = fmt.Sprint(random.IntN(locks)), random.IntN(3) == 0
 	case orders.Demand:

@@ -25,7 +25,7 @@ type storm struct {
 // stormOrders has each kind as often as clients are to choose it.
 var stormOrders = []orders.Kind{
 	orders.Read, orders.Read, orders.Read, orders.Write, orders.Write, orders.Write, orders.Write, orders.Write, orders.Write,
-	orders.Transact, orders.Transact, orders.Lock, orders.Lock, orders.Demand, orders.Look,
+	orders.Transact, orders.Transact, orders.Lock, orders.Lock, orders.Demand, orders.Look, orders.Enqueue, orders.Enqueue,
 }
 
 func runStorm(g *group, faults int) (err error) {
@@ -54,6 +54,9 @@ func runStorm(g *group, faults int) (err error) {
 		return err
 	}
 	g.killAll()
+	if err := s.finishQueue(); err != nil {
+		return err
+	}
 	return s.check()
 }
 
@@ -110,6 +113,9 @@ func (s *storm) victim() (slot int, name string) {
 
 // settle wants each living member to work still, and to catch up with the last commit.
 func (s *storm) settle() error {
+	if err := s.awaitQueue(); err != nil {
+		return err
+	}
 	// The write also shows that none of the member's earlier ones is still on its way.
 	for _, kind := range []orders.Kind{orders.Rest, orders.Write} {
 		for i := range s.slots {

@@ -24,6 +24,8 @@ type witness struct {
 	versions  map[int64]int64
 	entries   map[int64]bool
 	jobWrites map[orders.JobWrite]bool
+	// queued has the count of attempts at each tag in the queue.
+	queued map[int64]int
 
 	registers map[string]int64
 	count     int64 // the source's
@@ -34,9 +36,9 @@ type witness struct {
 func readWitness(db *hostd.DB) (*witness, error) {
 	w := &witness{
 		versions: map[int64]int64{}, entries: map[int64]bool{}, jobWrites: map[orders.JobWrite]bool{},
-		registers: map[string]int64{}, holders: map[int64]int{},
+		registers: map[string]int64{}, holders: map[int64]int{}, queued: map[int64]int{},
 	}
-	for _, read := range []func(*hostd.DB) error{w.readLog, w.readLedger, w.readJobs} {
+	for _, read := range []func(*hostd.DB) error{w.readLog, w.readLedger, w.readJobs, w.readQueue} {
 		if err := read(db); err != nil {
 			return nil, err
 		}
@@ -44,8 +46,10 @@ func readWitness(db *hostd.DB) (*witness, error) {
 	return w, nil
 }
 
-// has reports whether a write or a transaction was applied.
-func (w *witness) has(tag int64) bool { return w.versions[tag] != 0 || w.entries[tag] }
+// has reports whether a write, a transaction or an enqueue was applied.
+func (w *witness) has(tag int64) bool {
+	return w.versions[tag] != 0 || w.entries[tag] || w.queued[tag] != 0
+}
 
 func (w *witness) readLog(db *hostd.DB) error {
 	var view orders.View

@@ -13,8 +13,8 @@ type Mode string
 
 // The modes. All but a Newcomer watch, and keep two live queries.
 const (
-	Standing Mode = "standing" // offers the job and the source
-	Direct   Mode = "direct"   // offers the job
+	Standing Mode = "standing" // offers the job and the source, and works the Queue
+	Direct   Mode = "direct"   // offers the job, and works the Queue
 	OneShot  Mode = "one-shot"
 	Watcher  Mode = "watcher"  // is read-only
 	Newcomer Mode = "newcomer" // stands for leader, and needs no Schema
@@ -31,7 +31,8 @@ const (
 	Lock     Kind = "lock"        // hold the lock Key for a moment
 	Demand   Kind = "demand"      // have the source load a row for the tag, and read it
 	Look     Kind = "live query"  // give the present results of the live queries
-	Rest     Kind = "rest"        // withdraw the job and the source
+	Enqueue  Kind = "enqueue"     // add the tag to the Queue; the release cannot
+	Rest     Kind = "rest"        // withdraw the job and the source, and stop working the Queue
 )
 
 // Order is one operation. Its tag is unique, and is what a write stores.
@@ -43,9 +44,10 @@ type Order struct {
 	// These are for a Write.
 	IfVersion *int64 `json:",omitzero"`
 	ChooseID  bool   `json:",omitzero"`
-	// RollBack is for a Transact, and Shared for a Lock.
-	RollBack bool `json:",omitzero"`
-	Shared   bool `json:",omitzero"`
+	// InTransaction is for an Enqueue, RollBack for that or a Transact, and Shared for a Lock.
+	InTransaction bool `json:",omitzero"`
+	RollBack      bool `json:",omitzero"`
+	Shared        bool `json:",omitzero"`
 }
 
 // Topic is what a report is about.
@@ -57,7 +59,8 @@ const (
 	Answer   Topic = "answer"    // to the order with the Tag
 	Heard    Topic = "heard"     // a commit from the watch, or the error that ends it
 	JobWrote Topic = "job wrote" // or failed to
-	Failed   Topic = "failed"    // a live query, or the offer of the job or the source
+	Worked   Topic = "worked"    // on the queued Tag, with the outcome of the handler's own write
+	Failed   Topic = "failed"    // a live query, the work on the Queue, or the offer of the job or the source
 )
 
 // Report is a line of a worker's output.
@@ -100,6 +103,12 @@ const (
 	Jobs      = "jobs"      // of JobWrite
 )
 
+// Queue has tags. AddEffect, with the tag, is what the completion of each commits.
+const (
+	Queue     = "tags"
+	AddEffect = `INSERT INTO effects VALUES(?)`
+)
+
 // CountKey is the row in which the source counts 1, 2, 3, going by its cursor.
 const CountKey = "count"
 
@@ -119,7 +128,10 @@ type JobWrite struct {
 
 // Schema has the tables. A transaction reads total, and stores one more both there
 // and as an entry's place. Beside its own term, a job stores the role's at that moment.
+// A handler of the Queue likewise stores whether its claim stood.
 const Schema = `
 CREATE TABLE IF NOT EXISTS ledger(tag INTEGER NOT NULL, place INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS total AS SELECT 0 AS n;
+CREATE TABLE IF NOT EXISTS effects(tag INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS progress(tag INTEGER NOT NULL, claimed INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS jobs(pid INTEGER NOT NULL, seq INTEGER NOT NULL, term INTEGER NOT NULL, way TEXT NOT NULL, current INTEGER NOT NULL)`

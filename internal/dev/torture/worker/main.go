@@ -2,7 +2,7 @@
 // input until that ends.
 //
 // It is also compiled against the last release, with the tag hostd_release. So
-// outside build_this.go it may use only the API which that has.
+// outside the files that this tag leaves out, it may use only the API which that has.
 package main
 
 import (
@@ -18,7 +18,7 @@ import (
 
 type worker struct {
 	db *hostd.DB
-	// rest ends the offers of the job and the source, which duties waits for.
+	// rest ends the work on the queue and the offers of the job and the source, which duties waits for.
 	rest   context.CancelFunc
 	duties sync.WaitGroup
 
@@ -62,6 +62,7 @@ func (w *worker) begin(mode orders.Mode) {
 	}
 	if mode == orders.Standing || mode == orders.Direct {
 		w.duties.Go(func() { w.sayIfFailed(w.offerJob(ctx)) })
+		w.duties.Go(func() { w.sayIfFailed(w.workQueue(ctx)) })
 	}
 	if mode == orders.Standing {
 		w.duties.Go(func() { w.sayIfFailed(w.offerSource(ctx)) })

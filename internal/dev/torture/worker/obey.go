@@ -32,6 +32,8 @@ func (w *worker) obey(o orders.Order) {
 			r.Read, r.Version, err = w.read(ctx, orders.Registers, o.Key)
 		case orders.Transact:
 			err = w.transact(ctx, o)
+		case orders.Enqueue:
+			err = w.enqueue(ctx, o)
 		case orders.Lock:
 			r.Hold, err = w.hold(ctx, o)
 		case orders.Demand:
