@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,14 +59,15 @@ func (w *worker) commit(ctx context.Context, finishes []*protocol.Finish, ofHand
 	w.mu.Unlock()
 	for id := ""; ; {
 		receipt, err := Commit(context.WithoutCancel(ctx), w.member, id, ops...)
-		switch unknown := errors.Is(err, protocol.ErrUnknownOutcome); {
+		// That a later try has timed out says nothing of the first, which may have claimed jobs.
+		switch unknown := errors.Is(err, protocol.ErrUnknownOutcome) || id != "" && errors.Is(err, protocol.ErrTimeout); {
 		case err == nil && claims:
 			return claimsIn(receipt.Results[len(ops)-1], losses)
 		case unknown && !wait.Sleep(ctx, 100*time.Millisecond):
 			w.owe(false)
 			return nil, err
 		case unknown:
-			id = protocol.AsError(err).ID
+			id = cmp.Or(id, protocol.AsError(err).ID)
 		case !errors.Is(err, protocol.ErrTimeout) || len(ofHandler) > 0 || ctx.Err() != nil:
 			return nil, err
 		}

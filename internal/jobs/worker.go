@@ -19,13 +19,15 @@ import (
 // Handler does a job. The ops and the result are committed with its completion.
 type Handler func(ctx context.Context, job *protocol.Job) (ops []protocol.Op, result json.RawMessage, err error)
 
-// Options are those of a worker. None may be left zero but the last two.
+// Options are those of a worker. None may be left zero but the last three.
 type Options struct {
 	Concurrency    int
 	Lease, Backoff time.Duration
 	// Drain has it return once no job is unfinished, and Finish once its own are.
 	Drain  bool
 	Finish <-chan struct{}
+	// Upkeep runs beside a worker whose member is no candidate, as else nobody might add the jobs of schedules.
+	Upkeep func(context.Context, *member.Member)
 }
 
 // DefaultOptions are for those who give none.
@@ -123,6 +125,9 @@ func (w *worker) attend(life context.Context, version int64, slotsDone <-chan st
 	helpers.Go(func() { w.followNews(ctx, version) })
 	helpers.Go(func() { w.watchOthers(ctx) })
 	helpers.Go(func() { w.beacon.keep(ctx) })
+	if w.options.Upkeep != nil && !w.member.Candidate() {
+		helpers.Go(func() { w.options.Upkeep(ctx, w.member) })
+	}
 	select {
 	case <-slotsDone:
 	case <-life.Done():
