@@ -190,7 +190,8 @@ const (
 
 // pruneJobs makes room for one more in a state, and returns its rank.
 func (tx *Tx) pruneJobs(queue string, state protocol.JobState) (int64, error) {
-	r, err := tx.QueryRow(`SELECT max(rank) FROM hostd_jobs WHERE queue = ? AND state = ?`, queue, string(state))
+	// Without the concatenation SQLite would compile it at each call, in case the state fits a partial index.
+	r, err := tx.QueryRow(`SELECT max(rank) FROM hostd_jobs WHERE queue = ? AND state = (? || '')`, queue, string(state))
 	if err != nil {
 		return 0, err
 	}

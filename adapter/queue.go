@@ -3,7 +3,6 @@ package adapter
 import (
 	"cmp"
 	"context"
-	"database/sql/driver"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -65,9 +64,11 @@ func (tx *Tx) enqueue(op *protocol.Op) (id int64, err error) {
 	if op.DelayMs > 0 {
 		state, rank = protocol.JobDelayed, at
 	}
-	r, err := tx.QueryRow(`INSERT INTO hostd_jobs(queue, state, rank, at, key, priority, attempt, attempts, value)
-		VALUES(?, ?, ?, ?, ?, ?, 0, ?, CAST(? AS TEXT)) RETURNING id`,
-		op.Queue, string(state), rank, at, orNull(op.Key), int64(op.Priority), int64(cmp.Or(op.Attempts, defaultAttempts)), []byte(op.Value))
+	if err := tx.Do(`INSERT INTO hostd_jobs(queue, state, rank, at, key, priority, attempt, attempts, value) VALUES(?, ?, ?, ?, ?, ?, 0, ?, CAST(? AS TEXT))`,
+		op.Queue, string(state), rank, at, orNull(op.Key), int64(op.Priority), int64(cmp.Or(op.Attempts, defaultAttempts)), []byte(op.Value)); err != nil {
+		return 0, err
+	}
+	r, err := tx.QueryRow(`SELECT last_insert_rowid()`) // RETURNING would cost a temporary table
 	if err != nil {
 		return 0, err
 	}
@@ -136,16 +137,16 @@ func (tx *Tx) claim(queue string, c *protocol.Claim) (json.RawMessage, error) {
 			return nil, err
 		}
 	}
-	jobs, bytes := []*protocol.Job{}, 0
-	err := tx.QueryEach(context.Background(), `SELECT `+jobColumns+` FROM hostd_jobs WHERE queue = ? AND state = 'ready' ORDER BY rank, id`, []driver.Value{queue}, func(r Record) bool {
+	jobs := []*protocol.Job{}
+	for bytes := 0; len(jobs) < c.Most && bytes < protocol.MaxJobValue; { // they go into the log, as the commit's result
+		r, err := tx.QueryRow(`SELECT `+jobColumns+` FROM hostd_jobs WHERE queue = ? AND state = 'ready' ORDER BY rank, id LIMIT 1`, queue)
+		if err != nil {
+			return nil, err
+		} else if r == nil {
+			break
+		}
 		job := jobOf(r)
 		jobs, bytes = append(jobs, job), bytes+len(job.Value)+len(job.Error)
-		return len(jobs) < c.Most && bytes < protocol.MaxJobValue // they go into the log, as the commit's result
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, job := range jobs {
 		job.State, job.At, job.Claim = protocol.JobRunning, tx.now, tx.NextVersion()
 		job.Attempt++
 		if err := tx.Do(`UPDATE hostd_jobs SET state = 'running', rank = 0, at = ?, attempt = attempt + 1, claim = ?, worker = ?, pid = ?, lease_ms = ? WHERE id = ?`,

@@ -15,6 +15,9 @@ import (
 // Otherwise every idle worker would make a commit for each job.
 var afterLostRace = wait.Backoff{First: 2 * time.Millisecond, Max: 32 * time.Millisecond}
 
+// linger is how long a worker lets jobs gather when they come several at a time, and yet leave it slots to spare.
+const linger = 3 * time.Millisecond
+
 // dispatcher keeps a worker's slots filled. It has one commit in flight, which
 // records all the attempts that have ended, and claims jobs for all the free slots.
 type dispatcher struct {
@@ -63,6 +66,9 @@ func (d *dispatcher) fill(ctx context.Context) (started int) {
 	for _, c := range claims {
 		d.busy, d.lostRaces = d.beacon.busy(1), 0
 		go func() { d.ended <- d.runSlot(ctx, c) }()
+	}
+	if len(claims) > 1 && d.busy < d.options.Concurrency {
+		wait.Sleep(ctx, linger)
 	}
 	runtime.Gosched() // so that quick jobs end together, and share the next commit
 	return len(claims)
