@@ -27,6 +27,9 @@ CREATE TABLE hostd_schedules(
 CREATE TABLE hostd_periods(role TEXT PRIMARY KEY, began INTEGER NOT NULL) WITHOUT ROWID`
 	unfinished = `(state = 'ready' OR state = 'delayed' OR state = 'running')`
 
+	// ofQueue is for a search in the order of rank. With a bare parameter SQLite compiles that anew at each call.
+	ofQueue = `queue = (?1 || '')`
+
 	jobHead    = `id, state, at, key, priority, attempt, attempts, claim, worker, pid, lease_ms`
 	jobColumns = jobHead + `, error, result, value`
 )
@@ -141,7 +144,7 @@ func (c *Conn) Outlook(queue string) (Outlook, error) {
 	}
 	r, err := c.QueryRow(`SELECT EXISTS(SELECT 1 FROM hostd_jobs WHERE queue = ?1 AND state = 'ready'),
 		EXISTS(SELECT 1 FROM hostd_jobs WHERE queue = ?1 AND state = 'running'),
-		(SELECT min(rank) FROM hostd_jobs WHERE queue = ?1 AND state = 'delayed')`, queue)
+		(SELECT min(rank) FROM hostd_jobs WHERE `+ofQueue+` AND state = 'delayed')`, queue)
 	if err != nil {
 		return Outlook{}, err
 	}
@@ -190,8 +193,7 @@ const (
 
 // pruneJobs makes room for one more in a state, and returns its rank.
 func (tx *Tx) pruneJobs(queue string, state protocol.JobState) (int64, error) {
-	// Without the concatenation SQLite would compile it at each call, in case the state fits a partial index.
-	r, err := tx.QueryRow(`SELECT max(rank) FROM hostd_jobs WHERE queue = ? AND state = (? || '')`, queue, string(state))
+	r, err := tx.QueryRow(`SELECT max(rank) FROM hostd_jobs WHERE `+ofQueue+` AND state = (?2 || '')`, queue, string(state))
 	if err != nil {
 		return 0, err
 	}

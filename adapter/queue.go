@@ -139,7 +139,7 @@ func (tx *Tx) claim(queue string, c *protocol.Claim) (json.RawMessage, error) {
 	}
 	jobs := []*protocol.Job{}
 	for bytes := 0; len(jobs) < c.Most && bytes < protocol.MaxJobValue; { // they go into the log, as the commit's result
-		r, err := tx.QueryRow(`SELECT `+jobColumns+` FROM hostd_jobs WHERE queue = ? AND state = 'ready' ORDER BY rank, id LIMIT 1`, queue)
+		r, err := tx.QueryRow(`SELECT `+jobColumns+` FROM hostd_jobs WHERE `+ofQueue+` AND state = 'ready' ORDER BY rank, id LIMIT 1`, queue)
 		if err != nil {
 			return nil, err
 		} else if r == nil {
