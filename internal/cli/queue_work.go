@@ -13,12 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/internal/cli/proc"
 	"github.com/hostd/hostd/internal/cli/term"
+	"github.com/hostd/hostd/internal/protocol"
 )
 
 // So much of a command's output is kept, as its job's result or with its error.
@@ -82,10 +82,11 @@ func runJob(ctx context.Context, path string, command []string, job rawJob) erro
 		fmt.Fprintf(os.Stderr, "hostd: job %d failed attempt %d of %d: %s\n", job.ID, job.Attempt, job.Attempts, term.Escape(err.Error()))
 		return errors.New(strings.TrimSuffix(err.Error()+": "+string(bytes.TrimSpace(errOut.kept)), ": "))
 	}
-	switch printed := bytes.TrimSpace(out.kept); {
+	printed := bytes.TrimSpace(out.kept)
+	switch _, notJSON := protocol.CheckValue(printed); {
 	case len(printed) == 0 || out.cut:
 		return nil
-	case jsontext.Value(printed).IsValid():
+	case notJSON == nil:
 		return job.SetResult(json.RawMessage(printed))
 	default:
 		return job.SetResult(strings.ToValidUTF8(string(printed), "\ufffd"))

@@ -25,18 +25,34 @@ type attempt struct {
 	cancel context.CancelCauseFunc
 }
 
-// runSlot does a job, and returns how that ended for the dispatcher to record, or nil. A
-// handler's ops need a commit of their own, and the slot goes on with the job which that claims.
-func (w *worker) runSlot(ctx context.Context, c claim) *protocol.Finish {
+// runSlot sends what runJobs returns, or a failure if a handler ends the goroutine, as t.Fatal does.
+func (w *worker) runSlot(ctx context.Context, c claim, ended chan<- *protocol.Finish) {
+	returned := false
+	defer func() {
+		if !returned {
+			ended <- w.fail(w.finishOf(c.job, nil), errors.New("the handler called runtime.Goexit"))
+		}
+	}()
+	ended <- w.runJobs(ctx, &c)
+	returned = true
+}
+
+// finishOf is a success. Its back-off counts only if it is made a failure.
+func (w *worker) finishOf(job *protocol.Job, result json.RawMessage) *protocol.Finish {
+	return &protocol.Finish{Job: job.ID, Claim: job.Claim, Result: result, BackoffMs: backoff(w.options.Backoff, job.Attempt).Milliseconds()}
+}
+
+// runJobs does a job, and returns how that ended for the dispatcher to record, or nil. A
+// handler's ops need a commit of their own, and it goes on with the job which that claims, in c.
+func (w *worker) runJobs(ctx context.Context, c *claim) *protocol.Finish {
 	for ctx.Err() == nil {
-		ops, result, failure := w.run(ctx, c)
+		ops, result, failure := w.run(ctx, *c)
 		if lost := errors.Is(failure, protocol.ErrWorkerLost); lost || failure != nil && ctx.Err() != nil {
 			w.owe(lost)
 			w.stop(failure)
 			return nil
 		}
-		// The back-off counts only if it turns out to have failed.
-		finish := &protocol.Finish{Job: c.job.ID, Claim: c.job.Claim, Result: result, BackoffMs: backoff(w.options.Backoff, c.job.Attempt).Milliseconds()}
+		finish := w.finishOf(c.job, result)
 		if failure != nil {
 			return w.fail(finish, failure)
 		} else if len(ops) == 0 {
@@ -52,7 +68,7 @@ func (w *worker) runSlot(ctx context.Context, c claim) *protocol.Finish {
 		case len(next) == 0:
 			return nil
 		}
-		c = next[0]
+		*c = next[0]
 	}
 	w.owe(false)
 	return nil

@@ -52,20 +52,24 @@ func (w *worker) dispatch(ctx context.Context) {
 }
 
 func (d *dispatcher) free(finish *protocol.Finish) {
-	if d.busy = d.beacon.busy(-1); finish != nil {
+	d.beacon.busy(-1)
+	if d.busy--; finish != nil {
 		d.unrecorded = append(d.unrecorded, finish)
 	}
 }
 
 // fill records what has ended, and starts as many jobs as it can get.
 func (d *dispatcher) fill(ctx context.Context) (started int) {
+	d.beacon.busy(1) // the jobs are this worker's for as long as the commit takes
+	defer d.beacon.busy(-1)
 	claims, err := d.record(ctx, d.unrecorded, d.options.Concurrency-d.busy)
 	if d.unrecorded = nil; err != nil {
 		d.stop(err)
 	}
 	for _, c := range claims {
-		d.busy, d.lostRaces = d.beacon.busy(1), 0
-		go func() { d.ended <- d.runSlot(ctx, c) }()
+		d.beacon.busy(1)
+		d.busy, d.lostRaces = d.busy+1, 0
+		go d.runSlot(ctx, c, d.ended)
 	}
 	if len(claims) > 1 && d.busy < d.options.Concurrency {
 		wait.Sleep(ctx, linger)

@@ -64,12 +64,14 @@ func register[K comparable, V any](all *clientWorkers, in *map[K]V, key K, value
 
 // clientWorker has the client do the jobs of a queue.
 type clientWorker struct {
-	server  *server
-	id      subscribed
-	lease   time.Duration
-	renewed wait.Cond
+	server *server
+	id     subscribed
+	lease  time.Duration
 	// telling counts the attempts of which the client has more to hear.
 	telling sync.WaitGroup
+
+	mu      sync.Mutex // guards renewed
+	renewed wait.Cond
 }
 
 // handleWork works a queue until the subscription ends, or the worker does.
@@ -93,7 +95,7 @@ func handleWork(c *call, params workParams) {
 		go w.spreadRenewals(ctx)
 		for {
 			err := params.of(s).Work(ctx, w.do, options...)
-			renewed := w.renewed.Changed()
+			renewed := w.nextRenewal()
 			if w.telling.Wait(); err == nil {
 				s.conn.Notify("stopped", id)
 			}
@@ -111,8 +113,16 @@ func handleWork(c *call, params workParams) {
 // spreadRenewals has each renewal reach all the worker's attempts.
 func (w *clientWorker) spreadRenewals(ctx context.Context) {
 	for renewals := w.server.subscriptions.renewals(w.id); wait.For(ctx, renewals) == nil; {
+		w.mu.Lock()
 		w.renewed.Notify()
+		w.mu.Unlock()
 	}
+}
+
+func (w *clientWorker) nextRenewal() <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.renewed.Changed()
 }
 
 // do passes a job to the client, and returns what that makes of it.
@@ -146,7 +156,7 @@ func (w *clientWorker) awaitFinish(ctx context.Context, finished <-chan finishPa
 		select {
 		case outcome := <-finished:
 			return outcome, nil
-		case <-w.renewed.Changed():
+		case <-w.nextRenewal():
 		case <-time.After(w.lease):
 			return finishParams{}, protocol.ErrWorkerLost
 		case <-ctx.Done():

@@ -65,7 +65,7 @@ function work(connection, queue, handle, fenced, { signal, leaseMs = 30_000, ...
     /** @param {import('../hostd').Job<T>} job */
     const run = async (job) => {
       const [claim, held] = [{ job: job.id, claim: job.claim ?? 0 }, new AbortController()];
-      const heartbeat = setInterval(tell, leaseMs * 0.3, 'renew');
+      const heartbeat = setInterval(tell, Math.min(leaseMs * 0.3, 60_000), 'renew');
       const forget = () => running.delete(attempt) && clearInterval(heartbeat);
       const abandon = () => {
         forget();
@@ -79,7 +79,8 @@ function work(connection, queue, handle, fenced, { signal, leaseMs = 30_000, ...
         const { ops, result } = (await handle(job, { db: fenced(claim), signal: held.signal })) ?? {};
         await finish({ ops, result });
       } catch (error) {
-        await Promise.allSettled([finish({ error: String(error) })]); // it is refused if the job is another's
+        const text = Buffer.from(String(error)).toString(); // a lone surrogate would be refused
+        await Promise.allSettled([finish({ error: text })]); // it is refused if the job is another's
       }
       forget();
     };

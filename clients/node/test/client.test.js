@@ -231,13 +231,13 @@ group('a worker commits its ops and result with the job, and a throw or bad ops 
   assert.equal(await mail.add({}, { key: 'a' }), id);
   const doomed = await mail.add('doomed', { attempts: 2 });
   await worker.queue('mail').work((job) => {
-    if (job.value === 'doomed') throw new Error('no luck');
+    if (job.value === 'doomed') throw new Error('no luck \ud83d');
     if (job.attempt === 1) return { ops: [{ nonsense: true }] };
     return { ops: [{ op: 'incr', collection: 'sent', key: job.value.to, field: 'n' }], result: 2n ** 60n };
   }, { drain: true, backoffMs: 0, concurrency: 2 });
   assert.equal((await mail.wait(id)).result, 2n ** 60n);
   assert.deepEqual((await adder.collection('sent').get('ann')).value, { n: 1 });
-  assert.deepEqual((await mail.list({ state: 'dead' })).map((job) => [job.id, job.error]), [[doomed, 'Error: no luck']]);
+  assert.deepEqual((await mail.list({ state: 'dead' })).map((job) => [job.id, job.error]), [[doomed, 'Error: no luck \ufffd']]);
   await mail.retry(doomed);
   assert.equal((await mail.stats()).ready, 1);
   await mail.schedule('nightly', '0 3 * * *', {});

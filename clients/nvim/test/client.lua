@@ -225,7 +225,7 @@ function tests.jobs_are_done_failed_and_cancelled(open)
   local good, bad, cancelled = await(q, "add", { n = 1 }), await(q, "add", "bad"), await(q, "add", "cancel")
   q:work(function(job, finish, fenced)
     if job.value == "bad" then
-      error("no luck", 0)
+      error(job.attempt == 1 and "\255" or "no luck", 0)
     elseif job.value == "cancel" then
       q:cancel({ job.id })
       return function()

@@ -5,7 +5,6 @@ package proc
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -38,17 +37,6 @@ func RunChild(ctx context.Context, args []string, guardPath string, env ...strin
 	foreground, err := unix.IoctlGetInt(int(os.Stdin.Fd()), unix.TIOCGPGRP)
 	atKeyboard := err == nil && foreground == syscall.Getpgrp()
 	return runGuarded(ctx, child, atKeyboard, guardPath)
-}
-
-// RunJob is RunChild on other streams, and out of the reach of Ctrl-C.
-func RunJob(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer, env ...string) (code int, err error) {
-	child := exec.Command(args[0], args[1:]...)
-	child.Stdin, child.Stdout, child.Stderr, child.Env = in, out, errOut, append(os.Environ(), env...)
-	child.WaitDelay = lossGrace // what it leaves running may keep the streams open
-	if code, err = runGuarded(ctx, child, false, ""); errors.Is(err, exec.ErrWaitDelay) {
-		return 0, nil
-	}
-	return code, err
 }
 
 func runGuarded(ctx context.Context, child *exec.Cmd, atKeyboard bool, guardPath string) (code int, err error) {

@@ -87,3 +87,13 @@ func TestAClientThatIsSilentOrGoneLosesItsJob(t *testing.T) {
 	client.finish()
 	succeed(t, db, "queue list q", `"state":"dead"`, "has gone")
 }
+
+func TestCancellingEndsAJobWhoseOutputNobodyReads(t *testing.T) {
+	db := newPath(t)
+	succeed(t, db, "queue add q 1")
+	succeed(t, db, "queue add q 2")
+	worker := launch(t, db, "queue", "work", "q", "--", "sh", "-c", `[ $HOSTD_JOB = 2 ] || yes`)
+	worker.expect("y")
+	succeed(t, db, "queue cancel q 1")
+	succeed(t, db, "queue wait q 2", `"state":"done"`)
+}

@@ -2,6 +2,7 @@ package library
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -103,6 +104,27 @@ func TestASlowHandlerKeepsAShortLease(t *testing.T) {
 		}, hostd.WorkLease(shortLease))
 	}
 	wantFinished(t, q, id, "slow:done:1")
+}
+
+func TestAWorkerKeepsItsLeaseWhileItWaitsToRecordAJob(t *testing.T) {
+	t.Parallel()
+	g := hostdtest.New(t)
+	db, locked := g.Open(hostd.WithoutBus()), make(chan *sql.Tx, 2)
+	id := must(queueOf(db).Add(t.Context(), "a"))(t)
+	for range 2 {
+		startWork(t, queueOf(g.Open(hostd.WithoutBus())), func(context.Context, textJob) ([]hostd.Op, error) {
+			tx, err := db.SQL().BeginTx(t.Context(), nil)
+			if err == nil {
+				_, err = tx.ExecContext(t.Context(), "CREATE TABLE held(x)")
+				locked <- tx
+			}
+			return nil, err
+		}, hostd.WorkLease(shortLease))
+	}
+	tx := <-locked
+	wait.Sleep(t.Context(), 3*shortLease)
+	check(t, tx.Commit())
+	wantFinished(t, queueOf(db), id, "a:done:1")
 }
 
 func TestAJobThatKillsItsWorkerEachTimeEndsDead(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -186,4 +187,32 @@ func TestWorkUntilFinishesItsJobsAndTakesNoMore(t *testing.T) {
 		wantJobs(t, listJobs(t, q, "", 0), "a:done:1 b:ready:0")
 		wantEffects(t, db, "a=1")
 	})
+}
+
+func TestAHandlerThatEndsItsGoroutineFailsItsJob(t *testing.T) {
+	q := queueOf(hostdtest.New(t).Open())
+	id := must(q.Add(t.Context(), "a", hostd.JobAttempts(1)))(t)
+	drain(t, q, func(context.Context, textJob) ([]hostd.Op, error) {
+		runtime.Goexit()
+		return nil, nil
+	})
+	wantJobError(t, wantFinished(t, q, id, "a:dead:1"), "Goexit")
+}
+
+func TestOneCancelledJobSpoilsNoOtherThatEndsWithIt(t *testing.T) {
+	const jobs = 8
+	q := queueOf(hostdtest.New(t).Open())
+	for range jobs {
+		must(q.Add(t.Context(), "a"))(t)
+	}
+	cancelled := make(chan struct{})
+	check(t, q.Work(t.Context(), func(_ context.Context, job textJob) (_ []hostd.Op, err error) {
+		if job.ID == 1 {
+			err = q.Cancel(t.Context(), job.ID)
+			close(cancelled)
+		}
+		<-cancelled
+		return nil, err
+	}, hostd.WorkConcurrency(jobs), hostd.WorkUntilDrained()))
+	wantJobs(t, listJobs(t, q, "", 0), "a:cancelled:1"+strings.Repeat(" a:done:1", jobs-1))
 }

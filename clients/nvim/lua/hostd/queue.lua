@@ -119,10 +119,11 @@ local function run(db, subscription, job, handle, lease_ms, running)
     end
   end
   ---@param outcome table
-  local function send(outcome)
+  ---@param is_last? boolean
+  local function send(outcome, is_last)
     db:request("finish", vim.tbl_extend("force", outcome, claim, { subscription = subscription }), function(err)
-      if err and err.kind == "invalid" and not outcome.error then
-        send({ error = err.message })
+      if err and err.kind == "invalid" and not is_last then
+        send({ error = "its outcome was refused: " .. vim.fn.strtrans(err.message) }, true)
       end
     end)
   end
