@@ -24,6 +24,7 @@ type Collection[T any] struct {
 	db   *DB
 	name string
 	tx   *member.Txn // nil outside one
+	past *pastReader // nil unless it stands behind a Past
 }
 
 // NewCollection returns a handle on a collection, which exists once it has rows.

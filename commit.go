@@ -130,6 +130,7 @@ const (
 	OpUpdate   = protocol.OpUpdate
 	OpCheck    = protocol.OpCheck
 	OpEnqueue  = protocol.OpEnqueue
+	OpUndo     = protocol.OpUndo
 	// OpJob is only a change: the job whose id is Key, in the queue Name, has come to the state in Value.
 	OpJob = protocol.OpJob
 )

@@ -43,6 +43,17 @@ var (
 	ErrSuperseded = protocol.ErrSuperseded
 )
 
+// The conflicts of history, for errors.Is.
+var (
+	// ErrHistoryGone says that a part of the past is not kept: it was pruned or purged, or was never recorded.
+	ErrHistoryGone = protocol.ErrHistoryGone
+	// ErrIrreversible refuses the undo of a commit that ran SQL, changed a job or a collection's
+	// metadata, or wrote to a collection that kept no history then or was migrated since.
+	ErrIrreversible = protocol.ErrIrreversible
+	// ErrUndoConflict refuses an undo that would overwrite a later change. It names the rows and fields.
+	ErrUndoConflict = protocol.ErrUndoConflict
+)
+
 // The failures of a load or a remote query. Each is one or the other.
 var (
 	// ErrSource is a failure that the source did not mark [Retryable].

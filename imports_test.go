@@ -30,7 +30,7 @@ var layers = [][]string{
 	4:  {"leader", "internal/tail"},
 	3:  {"writer", "adapter/outbox"},
 	2:  {"adapter"},
-	1:  {"internal/dbfiles", "internal/protocol", "internal/rundir", "internal/sqlite"},
+	1:  {"internal/dbfiles", "internal/protocol", "internal/rundir", "internal/sqlite", "internal/undo"},
 	0: {
 		"adapter/model", "adapter/query", "internal/query", "internal/jsondoc", "lockmgr", "ipcbus",
 		"internal/system", "internal/wire", "internal/sqltext", "internal/cron", "internal/wait", "internal/crash", "internal/spool",

@@ -40,7 +40,7 @@ func (c *Collection[T]) In(tx *Tx) *Collection[T] {
 	return &Collection[T]{db: c.db, name: c.name, tx: tx.txn}
 }
 
-// reader is a member, or a transaction of one.
+// reader is a member, a transaction of one, or its view of the past.
 type reader interface {
 	Read(ctx context.Context, read func(*adapter.Conn) error) error
 	Snapshot(ctx context.Context, read func(c *adapter.Conn, version int64) error) error
@@ -50,6 +50,8 @@ type reader interface {
 func (c *Collection[T]) reads() reader {
 	if c.tx != nil {
 		return c.tx
+	} else if c.past != nil {
+		return c.past
 	}
 	return c.db.member
 }

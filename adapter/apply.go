@@ -22,7 +22,7 @@ func (tx *Tx) Apply(ctx context.Context, r *protocol.Request) (protocol.Outcome,
 			return outcome, err
 		}
 	}
-	tx.now = time.Now().UnixMilli()
+	tx.now, tx.request = time.Now().UnixMilli(), r
 	results, err := tx.applyWhole(ctx, r)
 	outcome := protocol.Outcome{Seq: r.Seq}
 	switch {

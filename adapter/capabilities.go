@@ -93,17 +93,27 @@ func CommittableBy(r *protocol.Request, capabilities []string) bool {
 	return (len(r.Epochs) == 0 || has(capabilityEpoch)) && (len(r.Schemas) == 0 || has(capabilitySchema))
 }
 
-// TouchesExpiry reports whether a request has an op on a collection whose rows may expire, or may have.
-func (f *File) TouchesExpiry(r *protocol.Request) (touches bool) {
+// NeedsNewerLeader reports whether a request has, or may have, an op on a collection that a leader with
+// these capabilities would not do right by: one whose rows may expire, or one that keeps its history.
+func (f *File) NeedsNewerLeader(r *protocol.Request, capabilities []string) bool {
+	if slices.Contains(capabilities, CapabilityExpiry) && slices.Contains(capabilities, string(protocol.OpUndo)) {
+		return false
+	}
 	c, err := f.acquire()
 	if err != nil {
 		return true
 	}
 	defer f.release(c)
-	for i := 0; i < len(r.Ops) && !touches && err == nil; i++ {
-		if i == 0 || r.Ops[i].Collection != r.Ops[i-1].Collection {
-			touches, err = c.Expiring(r.Ops[i].Collection)
+	for i, op := range r.Ops {
+		if i > 0 && op.Collection == r.Ops[i-1].Collection {
+			continue
+		}
+		if expiring, err := c.Expiring(op.Collection); expiring || err != nil {
+			return true
+		}
+		if recorded, err := c.Recorded(op.Collection); recorded != nil || err != nil {
+			return true
 		}
 	}
-	return touches || err != nil
+	return false
 }

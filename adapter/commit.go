@@ -39,6 +39,9 @@ func (tx *Tx) Commit() (Committed, error) {
 	if err := tx.rekey(); err != nil {
 		return Committed{}, err
 	}
+	if err := tx.boundHistory(); err != nil {
+		return Committed{}, err
+	}
 	if err := tx.prune(); err != nil {
 		return Committed{}, err
 	}

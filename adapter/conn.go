@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/hostd/hostd/internal/dbfiles"
@@ -24,6 +25,8 @@ type Conn struct {
 	knownObjects objects
 	// readsAt, unless 0, is the time by which reads take rows for expired, in place of the clock's.
 	readsAt int64
+	// pastAt is set during InPast.
+	pastAt *int64
 	// unlocked is set on a connection that takes no locks: the files as they were when it opened.
 	unlocked *dbfiles.Files
 
@@ -121,6 +124,20 @@ func (c *Conn) Do(query string, args ...driver.Value) error {
 	}
 	defer clear(c.args)
 	return s.Run(c.args)
+}
+
+// DoAll runs statements that share numbered arguments, until one fails.
+func (c *Conn) DoAll(args []driver.Value, statements ...string) error {
+	for _, statement := range statements {
+		used := len(args)
+		for used > 0 && !strings.Contains(statement, "?"+string(rune('0'+used))) {
+			used--
+		}
+		if err := c.Do(statement, args[:used]...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Script runs statements that are not worth keeping.

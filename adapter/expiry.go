@@ -132,12 +132,18 @@ func (tx *Tx) setExpiry(collection, key string, at int64) error {
 			return err
 		}
 	}
+	if err := tx.noteExpiry(collection, key); err != nil {
+		return err
+	}
 	return tx.Do(`INSERT OR REPLACE INTO hostd_expiry VALUES(?, ?, ?, ?)`, collection, key, tx.NextVersion(), at)
 }
 
 // clearExpiry clears a row's or, with no key, those of all in the collection.
 func (tx *Tx) clearExpiry(collection, key string) error {
 	if expiring, err := tx.expiring(collection); !expiring {
+		return err
+	}
+	if err := tx.noteExpiry(collection, key); err != nil {
 		return err
 	}
 	if key == "" {

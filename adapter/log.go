@@ -18,6 +18,7 @@ func (tx *Tx) Log(id string) error { return tx.log(&protocol.Request{ID: id}, ""
 // follows it and the log starts there, which gives watchers of any build a reset.
 func (tx *Tx) log(r *protocol.Request, results string) error {
 	dropped := tx.changes.dropped
+	tx.request = nil
 	if err := tx.appendEntry(r, results); err != nil || !dropped {
 		return err
 	}
@@ -53,7 +54,7 @@ func (tx *Tx) appendEntry(r *protocol.Request, results string) error {
 // dropCommit forgets a commit that was rejected, and whose writes are undone.
 func (tx *Tx) dropCommit() {
 	tx.changes.reset()
-	tx.collections = nil
+	tx.collections, tx.request = nil, nil
 	if tx.changedSchema {
 		tx.forgetParts()
 	}

@@ -179,7 +179,10 @@ func applyIncr(_ context.Context, tx *Tx, op *protocol.Op, old protocol.Row) (js
 	if err != nil {
 		return nil, err
 	}
-	return sum, tx.PutRow(op.Collection, op.Key, value)
+	if err := tx.PutRow(op.Collection, op.Key, value); err != nil {
+		return nil, err
+	}
+	return sum, tx.noteIncrement(op)
 }
 
 func checkDelete(op *protocol.Op) error {

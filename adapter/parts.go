@@ -6,7 +6,7 @@ import (
 	"github.com/hostd/hostd/internal/query"
 )
 
-// Keyed indexes, expiry and queues make their tables on first use, so each use asks whether they are there.
+// Keyed indexes, expiry, queues and history make their tables on first use, so each use asks whether they are there.
 
 // objects is the names of hostd's tables, indexes and triggers at one version of the schema.
 type objects struct {
@@ -44,7 +44,9 @@ func (c *Conn) objects() (objects, error) {
 
 // parts is what a writer has found out about them. It lasts as long as its baseline.
 type parts struct {
-	keyed, expiry, queues bool
+	keyed, expiry, queues, history bool
+	// recorded has the collections that keep their history. It is nil until it is asked for.
+	recorded map[string]bool
 	// expiring says, by collection, whether hostd_expiry may have rows of it.
 	expiring map[string]bool
 	// indexes has the keyed ones, by collection.
@@ -62,7 +64,10 @@ func (tx *Tx) parts() (*parts, error) {
 	if err != nil {
 		return nil, err
 	}
-	tx.knownParts = &parts{objects.has(keyedObjects...), objects.has(expiryTable), objects.has(jobsTable), map[string]bool{}, map[string][]StoredIndex{}}
+	tx.knownParts = &parts{
+		keyed: objects.has(keyedObjects...), expiry: objects.has(expiryTable), queues: objects.has(jobsTable), history: objects.has(historyTable),
+		expiring: map[string]bool{}, indexes: map[string][]StoredIndex{},
+	}
 	return tx.knownParts, nil
 }
 

@@ -51,7 +51,11 @@ func (c *Conn) checkRepeats(collection string, filter query.Expr) error {
 	if repeats*protocol.MaxDocument <= protocol.MaxCommit {
 		return nil
 	}
-	largest, err := c.QueryRow(`SELECT max(octet_length(value)) FROM hostd_rows WHERE collection = ?`, collection)
+	text := `SELECT ifnull(max(octet_length(value)), 0) FROM hostd_rows WHERE collection = ?1`
+	if c.pastAt != nil {
+		text = `SELECT max((` + text + `), (SELECT ifnull(max(octet_length(old_value)), 0) FROM hostd_history WHERE collection = ?1))`
+	}
+	largest, err := c.QueryRow(text, collection)
 	if err == nil && repeats*largest.Int(0) > protocol.MaxCommit {
 		return protocol.Errorf(protocol.Invalid, "the filter joins a field to itself %d times, and %q has a row of %d bytes: that is past the limit of 64 MiB",
 			repeats, collection, largest.Int(0))
@@ -73,7 +77,12 @@ func (c *Conn) createFilterFunction() error {
 
 // table is a collection as a query finds it at a time, in Unix milliseconds.
 func (c *Conn) table(ctx context.Context, now int64, collection string, where query.Expr) (t query.Table, err error) {
-	t.Collection = collection
+	if t.Collection, t.At = collection, c.pastAt; t.At != nil {
+		if err := c.checkPast(collection, "", *t.At); err != nil {
+			return t, err
+		}
+		return t, c.checkRepeats(collection, where)
+	}
 	indexes, err := c.Indexes(ctx, collection)
 	if err = cmp.Or(err, c.checkRepeats(collection, where)); err != nil {
 		return t, err

@@ -19,7 +19,9 @@ func (c *Conn) Version() (int64, error) {
 
 // Row returns a row. That of a missing one has version 0 and no value.
 func (c *Conn) Row(collection, key string) (protocol.Row, error) {
-	if c.readsAt != 0 {
+	if c.pastAt != nil {
+		return c.pastRow(collection, key, *c.pastAt)
+	} else if c.readsAt != 0 {
 		return c.rowAt(c.readsAt, collection, key)
 	}
 	return c.row(`SELECT version, meta, value FROM hostd_documents WHERE collection = ? AND key = ?`, collection, key)

@@ -69,6 +69,9 @@ func (tx *Tx) Truncate(collection string) error {
 func (tx *Tx) wrote(change protocol.Change) error {
 	tx.changes.add(change)
 	tx.rekeyLimit++
+	if err := tx.noteAuthor(change.Collection, change.Key); err != nil {
+		return err
+	}
 	return tx.clearExpiry(change.Collection, change.Key)
 }
 
@@ -85,6 +88,8 @@ func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err 
 		n, err = tx.Exec(`UPDATE hostd_rows SET meta = ?, version = ? WHERE collection = ? AND key = ?`, stored, tx.NextVersion(), collection, key)
 		if err == nil && n == 0 {
 			err = NoRow(collection, key)
+		} else if err == nil {
+			err = tx.noteAuthor(collection, key)
 		}
 	case stored == nil:
 		err = tx.Do(`DELETE FROM hostd_meta WHERE collection = ? AND name = ?`, collection, name)

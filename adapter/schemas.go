@@ -61,5 +61,6 @@ func (tx *Tx) ApplyPart(r *protocol.Request) (results string, err error) {
 	if err := tx.checkSchemas(r.Schemas); err != nil {
 		return "", err
 	}
+	tx.request = r
 	return tx.applyOps(context.Background(), r.Ops)
 }

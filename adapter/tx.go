@@ -29,6 +29,10 @@ type Tx struct {
 	entries     []protocol.Entry
 	changeBytes int
 	changes     changeList
+	// request is the one whose ops were last applied in the commit under way, or nil.
+	request *protocol.Request
+	// recordedIn lists the collections to whose history the transaction has added.
+	recordedIn []string
 	// recalled says that a request was answered from its receipt.
 	recalled bool
 	// overdue is when the request under way is given up. It is zero outside one.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -124,8 +123,7 @@ func (r *Router) destination(route *Route, request *protocol.Request) inflight.D
 }
 
 func (r *Router) committableBy(request *protocol.Request, capabilities []string) bool {
-	return adapter.CommittableBy(request, capabilities) && (!r.config.OwnSQL || !request.HasSQL()) &&
-		(slices.Contains(capabilities, adapter.CapabilityExpiry) || !r.file.TouchesExpiry(request))
+	return adapter.CommittableBy(request, capabilities) && (!r.config.OwnSQL || !request.HasSQL()) && !r.file.NeedsNewerLeader(request, capabilities)
 }
 
 // forward sends a request to the leader. It is called with r.mu held.

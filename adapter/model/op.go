@@ -54,6 +54,11 @@ type Op struct {
 	Priority int   `json:"priority,omitempty" msgpack:"priority,omitempty"`
 	// Attempts is how often it may run before it is dead. 0 means 5.
 	Attempts int `json:"attempts,omitempty" msgpack:"attempts,omitempty"`
+	// Versions are the commits that an undo takes back. Where something has changed
+	// since, it fails, unless Force has it overwrite that, or Partial skip it.
+	Versions []int64 `json:"versions,omitempty" msgpack:"versions,omitempty"`
+	Force    bool    `json:"force,omitempty" msgpack:"force,omitempty"`
+	Partial  bool    `json:"partial,omitempty" msgpack:"partial,omitempty"`
 
 	err error // from building the op; the commit reports it
 }

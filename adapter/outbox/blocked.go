@@ -60,7 +60,7 @@ func (s *ScopeTx) unblock(e *item) (bool, error) {
 			return false, err
 		}
 	}
-	return true, doAll(s.tx, []driver.Value{e.seq, s.name},
+	return true, s.tx.DoAll([]driver.Value{e.seq, s.name},
 		`UPDATE hostd_outbox SET blocked = 0, sent = 0, code = NULL, message = NULL, ticket = `+ticketSQL+`seq WHERE seq = ?1`,
 		`UPDATE hostd_scopes SET blocked = blocked - 1 WHERE name = ?2`)
 }

@@ -49,6 +49,7 @@ var treatments = map[protocol.OpKind]treatment{
 	protocol.OpPut: replayed, protocol.OpInsert: replayed, protocol.OpPatch: replayed, protocol.OpIncr: replayed,
 	protocol.OpDelete: replayed, protocol.OpTruncate: replayed, protocol.OpUpdate: replayed, protocol.OpCheck: replayed,
 	protocol.OpMeta: localOnly, protocol.OpIndex: localOnly, protocol.OpDropIndex: localOnly, protocol.OpEnqueue: localOnly, protocol.OpQueue: localOnly,
+	protocol.OpUndo: localOnly, // it names local versions; the ops that it becomes are replayed
 }
 
 // Op implements adapter.Observer. The upstream gets ops, not the rows that result,
@@ -187,7 +188,7 @@ func (c *capture) Log(commit protocol.Entry) error {
 				return err
 			}
 		}
-		if err := doAll(c.tx, []driver.Value{row.Collection, row.Key, seq, c.scope, blobOrNull(before)},
+		if err := c.tx.DoAll([]driver.Value{row.Collection, row.Key, seq, c.scope, blobOrNull(before)},
 			`INSERT INTO hostd_outbox_rows VALUES(?1, ?2, ?3)`, keepConfirmedSQL); err != nil {
 			return err
 		}
@@ -196,7 +197,7 @@ func (c *capture) Log(commit protocol.Entry) error {
 	if blocked {
 		code, message = protocol.CodeDepends, dependsMessage
 	}
-	return doAll(c.tx, []driver.Value{c.scope, blocked, c.size, seq, time.Now().UnixMilli(), commit.ID, code, message, []byte(ops)},
+	return c.tx.DoAll([]driver.Value{c.scope, blocked, c.size, seq, time.Now().UnixMilli(), commit.ID, code, message, []byte(ops)},
 		`INSERT INTO hostd_outbox VALUES(?4, ?1, ?2, 0, ?3, ?5, `+ticketSQL+`?4, ?6, ?7, ?8, CAST(?9 AS TEXT))`,
 		`UPDATE hostd_scopes SET entries = entries + 1, blocked = blocked + ?2, bytes = bytes + ?3 WHERE name = ?1`)
 }

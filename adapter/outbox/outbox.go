@@ -117,7 +117,7 @@ func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
 	if err := cmp.Or(err, damage); err != nil || len(batch.Transactions) == 0 {
 		return batch, err
 	}
-	return batch, doAll(s.tx, []driver.Value{s.name, last, time.Now().UnixMilli()},
+	return batch, s.tx.DoAll([]driver.Value{s.name, last, time.Now().UnixMilli()},
 		`UPDATE hostd_outbox SET sent = 1 WHERE scope = ?1 AND blocked = 0 AND seq <= ?2 AND NOT sent`,
 		`UPDATE hostd_scopes SET sent_ms = ?3 WHERE name = ?1`)
 }
@@ -168,7 +168,7 @@ func (s *ScopeTx) remove(e *item) error {
 			return err
 		}
 	}
-	return doAll(s.tx, []driver.Value{e.seq, s.name, e.Err != nil, e.size},
+	return s.tx.DoAll([]driver.Value{e.seq, s.name, e.Err != nil, e.size},
 		`DELETE FROM hostd_outbox WHERE seq = ?1`,
 		`UPDATE hostd_scopes SET entries = entries - 1, adopted = adopted - (?1 < 0), blocked = blocked - ?3, bytes = bytes - ?4 WHERE name = ?2`)
 }

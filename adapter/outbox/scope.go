@@ -154,7 +154,7 @@ func adopt(tx *adapter.Tx, scope, collection string) error {
 	if err := tx.SetScope(collection, scope); err != nil {
 		return err
 	}
-	return doAll(tx, []driver.Value{scope, collection, count, time.Now().UnixMilli()},
+	return tx.DoAll([]driver.Value{scope, collection, count, time.Now().UnixMilli()},
 		`INSERT INTO hostd_outbox SELECT seq, ?1, 0, 0, 0, ?4, `+ticketSQL+`seq, 'row-' || lower(hex(randomblob(8))), NULL, NULL,
 			'[{"op":"insert","collection":' || json_quote(collection) || ',"key":' || json_quote(key) || ',"value":' || value || ',"adopt":true}]'
 			FROM hostd_outbox_rows JOIN hostd_rows USING (collection, key) WHERE collection = ?2`,
@@ -165,7 +165,7 @@ func adopt(tx *adapter.Tx, scope, collection string) error {
 // Unbind makes the scope's collections local again, with the rows that they
 // show, and forgets its upstream and its outbox.
 func (s *ScopeTx) Unbind() error {
-	if err := doAll(s.tx, []driver.Value{s.name},
+	if err := s.tx.DoAll([]driver.Value{s.name},
 		`INSERT OR IGNORE INTO hostd_discarded SELECT seq FROM hostd_outbox WHERE scope = ?1 AND seq > 0`,
 		`DELETE FROM hostd_outbox_rows WHERE collection IN (SELECT name FROM hostd_collections WHERE scope = ?1)`,
 		`DELETE FROM hostd_outbox WHERE scope = ?1`,

@@ -100,7 +100,7 @@ func (s *ScopeTx) Swap(head protocol.Head, verdicts []protocol.Verdict) error {
 		return err
 	}
 	const unbound = ` WHERE scope = ?1 AND collection NOT IN (SELECT name FROM hostd_collections WHERE scope = ?1)`
-	if err := doAll(s.tx, []driver.Value{s.name, asideUnbound},
+	if err := s.tx.DoAll([]driver.Value{s.name, asideUnbound},
 		`DELETE FROM hostd_confirmed`+unbound,
 		`INSERT INTO hostd_confirmed SELECT scope, collection, key, ?2, value FROM hostd_staged`+unbound,
 		`UPDATE hostd_scopes SET aside = (SELECT count(*) FROM hostd_confirmed WHERE scope = ?1 AND aside NOT NULL) WHERE name = ?1`,

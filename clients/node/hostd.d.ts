@@ -38,6 +38,7 @@ export type Op =
   | { op: 'truncate'; collection: string }
   | ({ op: 'enqueue'; queue: string; value: unknown } & JobOptions)
   | ({ op: 'meta'; collection: string; key?: Key; name?: string; value: Json } & Conditions)
+  | ({ op: 'undo'; versions: number[] } & UndoOptions)
   | { op: 'sql'; sql: string; args?: Json[]; ifChanges?: number };
 
 export interface CommitOptions {
@@ -72,6 +73,23 @@ export interface Change { op: 'put' | 'delete' | 'truncate' | 'meta' | 'sql' | '
 /** After a reset, read afresh what you keep. */
 export type Commit = { reset?: undefined; version: number; id: string; changes: Change[] } | { reset: true; version: number };
 export interface WatchOptions { collection?: string; since?: number; database?: string }
+
+/** Past either bound, a history's oldest commits go. One that is left out stays as stored, or is 30 days or 256 MiB. */
+export interface Retention { ageMs?: number; bytes?: number }
+/** `since` is the earliest version that can be read. */
+export interface HistoryInfo { collection: string; since: number; bytes: number; maxAgeMs: number; maxBytes: number }
+/** What a commit did to a row. `old` is null if it created the row, and `value` if it deleted it. `by` is a member's name, or empty. */
+export interface Revision<T> { version: number; time: string; by: string; key: string; old: T | null; value: T | null; oldMeta?: Json; meta?: Json }
+/** Where something has changed since, an undo fails with the code `undo_conflict`, unless one of these is set. */
+export interface UndoOptions {
+  /** Overwrite it. */
+  force?: boolean;
+  /** Skip it. */
+  partial?: boolean;
+}
+/** `row` says what has happened to it since the commit `version`. */
+export interface UndoConflict { version: number; collection: string; key: string; row: 'changed' | 'deleted' | 'created'; fields?: string[]; meta?: true }
+export interface UndoResult { rows: number; conflicts?: UndoConflict[]; moreConflicts?: number }
 
 export interface Message { channel: string; from: string; value: Json }
 export interface Member { id: string; name: string; pid: number; roles: string[] }
@@ -191,6 +209,16 @@ export interface Collection<T> {
   count(filter?: Pick<Query, 'where' | 'args'>): Promise<number>;
   live<G extends object = Document>(query: GroupQuery): Promise<Stream<LiveResult<G>>>;
   live(query?: Query): Promise<Stream<LiveResult<T>>>;
+  /** The collection as it was at a version. Its reads fail with the code `history_gone` if that is not kept. */
+  at(version: number): Pick<Collection<T>, 'get' | 'query' | 'count'>;
+  /** Has each later write recorded, for `history`, `at` and `undo`. It can be called at every start. */
+  keepHistory(retention?: Retention): Promise<void>;
+  /** Yields the revisions of a row, or of all, oldest first. */
+  history(options?: { key?: Key; after?: number }): AsyncIterable<Revision<T>>;
+  /** Erases the past of a row or, with no argument, of all. */
+  purgeHistory(...key: [] | [Key]): Promise<void>;
+  /** Erases the history, and keeps no more. */
+  dropHistory(): Promise<void>;
   /** Resolves once the collection's source has loaded the rows, which it keeps current until the lease is released. */
   demand(what?: Query | { key: Key }, options?: DemandOptions): Promise<Lease>;
   /** Streams a remote query's results. Using an `id` again ends the earlier stream. */
@@ -258,6 +286,11 @@ export interface Database {
   queue<T = Json>(name: string): Queue<T>;
   /** Applies the ops whole or not at all, once, and in the order of the calls. */
   commit(ops: Op[], options?: CommitOptions): Promise<Receipt>;
+  /** Takes back commits, and leaves later changes to other fields alone. To redo, undo the version that it resolves to. */
+  undo(versions: number | number[], options?: CommitOptions & UndoOptions): Promise<Omit<Receipt, 'results'> & UndoResult>;
+  /** Says what `undo` would do, or fails as it would, and writes nothing. */
+  previewUndo(versions: number | number[], options?: UndoOptions): Promise<UndoResult & { changes: Change[] }>;
+  histories(): Promise<HistoryInfo[]>;
   watch(options?: WatchOptions): Promise<Stream<Commit>>;
   status(): Promise<Status>;
   presence(): Promise<Stream<PresenceEvent>>;

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -19,10 +20,10 @@ func TestWorkersShareTheTasksWhileABoardFollows(t *testing.T) {
 	screen, out := io.Pipe()
 	var running, working sync.WaitGroup
 	defer func() { cancel(); _ = screen.Close(); running.Wait() }()
-	running.Go(func() { _ = out.CloseWithError(run(ctx, g.Path, []string{"board"}, out)) })
+	running.Go(func() { _ = out.CloseWithError(run(ctx, g.Path, "ann", []string{"board"}, out)) })
 	tasks := func(args ...string) string {
 		var printed strings.Builder
-		if err := run(ctx, g.Path, args, &printed); err != nil {
+		if err := run(ctx, g.Path, "ann", args, &printed); err != nil {
 			t.Errorf("%q: %v", args, err)
 		}
 		return printed.String()
@@ -52,4 +53,58 @@ func TestWorkersShareTheTasksWhileABoardFollows(t *testing.T) {
 	if credited := g.WaitRow("people", "bo").Value; string(credited) != `{"done":4}` {
 		t.Errorf("bo has %s", credited)
 	}
+}
+
+func TestUndoTakesBackOnlyTheUsersOwnLastChange(t *testing.T) {
+	g := hostdtest.New(t)
+	try := func(user string, args ...string) (string, error) {
+		var printed strings.Builder
+		err := run(t.Context(), g.Path, user, args, &printed)
+		return printed.String(), err
+	}
+	as := func(user string, args ...string) string {
+		t.Helper()
+		printed, err := try(user, args...)
+		if err != nil {
+			t.Fatalf("%s: %q: %v", user, args, err)
+		}
+		return printed
+	}
+	wantBoard := func(states ...string) {
+		t.Helper()
+		var got []string
+		for line := range strings.Lines(as("cy", "label", "home")) {
+			got = append(got, strings.Fields(line)[1])
+		}
+		if !slices.Equal(got, states) {
+			t.Fatalf("the tasks are %q, not %q", got, states)
+		}
+	}
+	wantRefusal := func(user, why string) {
+		t.Helper()
+		if _, err := try(user, "undo"); err == nil || !strings.Contains(err.Error(), why) {
+			t.Fatalf("the undo of %s gave %v", user, err)
+		}
+	}
+	first := as("ann", "add", "a", "home")[:36]
+	second := as("bo", "add", "b", "home")[:36]
+	as("ann", "claim", "ann")
+	as("bo", "claim", "ann")
+	as("ann", "done", first)
+	as("bo", "done", second)
+	wantRefusal("cy", "nothing to undo")
+
+	as("ann", "undo")
+	wantBoard("taken", "done")
+	if credited := g.WaitRow("people", "ann").Value; string(credited) != `{"done":1}` {
+		t.Errorf("ann has %s", credited)
+	}
+	as("ann", "undo")
+	wantBoard("ready", "done")
+	as("cy", "claim", "cy")
+	wantRefusal("ann", "somebody else")
+	as("cy", "undo")
+	as("ann", "undo")
+	wantBoard("done")
+	wantRefusal("ann", "nothing to undo")
 }

@@ -23,17 +23,23 @@ type task struct {
 type tracker struct {
 	db    *hostd.DB
 	tasks *hostd.Collection[task]
+	user  string
 	out   io.Writer
 }
 
-func newTracker(ctx context.Context, db *hostd.DB, out io.Writer) (*tracker, error) {
+func newTracker(ctx context.Context, db *hostd.DB, user string, out io.Writer) (*tracker, error) {
 	tasks := hostd.NewCollection[task](db, "tasks")
 	for _, fields := range []string{"state, urgent desc", "each(labels)", "words(title)"} {
 		if _, err := tasks.AddIndex(ctx, hostd.Index{Fields: fields}); err != nil {
 			return nil, err
 		}
 	}
-	return &tracker{db, tasks, out}, nil
+	for _, name := range []string{"tasks", "people"} { // all that a change may write
+		if err := hostd.NewCollection[struct{}](db, name).KeepHistory(ctx, hostd.Retention{Age: undoable}); err != nil {
+			return nil, err
+		}
+	}
+	return &tracker{db, tasks, user, out}, nil
 }
 
 func (t *tracker) show(key string, task task) {

@@ -13,19 +13,21 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "get COLLECTION KEY", Short: "Print a row", Example: "  hostd get todos a | jq .value.title",
 		Args: cobra.ExactArgs(2), ValidArgsFunction: a.completeCollection,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
-				row, err := hostd.NewCollection[json.RawMessage](db, args[0]).Get(ctx, args[1])
-				if err != nil {
-					return err
-				}
-				return a.showRow(row)
-			}, hostd.ReadOnly())
-		},
 	}
+	at := addAtFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return a.once(cmd, func(ctx context.Context, db *hostd.DB) error {
+			row, err := at(rawRows(db, args[0])).Get(ctx, args[1])
+			if err != nil {
+				return err
+			}
+			return a.showRow(row)
+		}, hostd.ReadOnly())
+	}
+	return cmd
 }
 
 // showRow shows a person the whole document, which a table would cut.

@@ -43,6 +43,8 @@ Text goes in 'single quotes', and an odd field name in "double quotes".`,
 	count := flags.Bool("count", false, "print the number of rows")
 	explain := flags.Bool("explain", false, "print how the query would run")
 	live := flags.Bool("live", false, "keep the result current until interrupted")
+	at := addAtFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("at", "explain", "live")
 	cmd.MarkFlagsMutuallyExclusive("page", "count", "explain", "live")
 	for _, other := range []string{"after", "group", "select"} {
 		cmd.MarkFlagsMutuallyExclusive("count", other)
@@ -65,21 +67,21 @@ Text goes in 'single quotes', and an odd field name in "double quotes".`,
 		// --timeout is for waits on other processes, and a read has none: it takes as long as its rows do.
 		switch ctx, c := cmd.Context(), rawRows(db, args[0]); {
 		case *page:
-			return a.showPage(ctx, c, q)
+			return a.showPage(ctx, at(c), q)
 		case *count:
-			return a.showCount(ctx, c, q)
+			return a.showCount(ctx, at(c), q)
 		case *explain:
 			return a.showPlan(ctx, c, q)
 		case *live:
 			return a.showLive(ctx, c, q)
 		default:
-			return a.showQuery(ctx, c, q)
+			return a.showQuery(ctx, at(c), q)
 		}
 	}
 	return cmd
 }
 
-func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) error {
+func (a *app) showQuery(ctx context.Context, c readableRows, q hostd.Query) error {
 	// A table must see its rows to size its columns, so a long result is several tables.
 	const tableRows = 1000
 	var rows []rawRow
@@ -110,7 +112,7 @@ func (a *app) showQuery(ctx context.Context, c *rawCollection, q hostd.Query) er
 	return a.out.Table(a.out.RowTable(rows, q))
 }
 
-func (a *app) showPage(ctx context.Context, c *rawCollection, q hostd.Query) error {
+func (a *app) showPage(ctx context.Context, c readableRows, q hostd.Query) error {
 	page, err := c.Page(ctx, q)
 	if err != nil {
 		return err
@@ -122,7 +124,7 @@ func (a *app) showPage(ctx context.Context, c *rawCollection, q hostd.Query) err
 	return err
 }
 
-func (a *app) showCount(ctx context.Context, c *rawCollection, q hostd.Query) error {
+func (a *app) showCount(ctx context.Context, c readableRows, q hostd.Query) error {
 	n, err := c.Count(ctx, q.Where, q.Args...)
 	if err != nil {
 		return err

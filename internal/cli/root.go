@@ -58,14 +58,14 @@ Exit codes: 1 failed, 2 invalid, 3 not found, 4 conflict, 5 timeout, 6 outcome u
 	group("Write",
 		a.putCommand(), a.insertCommand(), a.patchCommand(), a.incrCommand(),
 		a.updateCommand(), a.deleteCommand(),
-		a.commitCommand(),
+		a.commitCommand(), a.undoCommand(),
 		a.sqlCommand(),
 		a.writes("all rows were imported", a.importCommand()), a.writes("all rows were imported", a.importTanStackCommand()),
 	)
 	group("Read",
 		a.getCommand(),
 		a.queryCommand(), a.waitCommand(), a.exportCommand(),
-		a.watchCommand(),
+		a.watchCommand(), a.historyCommand(),
 		a.collectionsCommand(),
 		a.receiptCommand(),
 	)

@@ -53,16 +53,30 @@ func (m *Member) Request(ctx context.Context, ops []protocol.Op, options CommitO
 		return nil, err
 	}
 	m.hintAtOps(ops)
-	request.Fences = m.Fences(ctx)
+	request.Fences, request.By = m.Fences(ctx), m.config.Name
 	for i := range request.Ops {
 		collection := request.Ops[i].Collection
-		if options.IfSchema != nil {
+		if request.Ops[i].Kind == protocol.OpUndo {
+			request.UndoSchemas = m.undoSchemas(options)
+		} else if options.IfSchema != nil {
 			request.RequireSchema(collection, *options.IfSchema)
 		} else if version, declared := m.schemas.Load(collection); declared {
 			request.RequireSchema(collection, version.(int64))
 		}
 	}
 	return request, nil
+}
+
+// undoSchemas has all that an undo might need, as only the writer finds out what that writes.
+func (m *Member) undoSchemas(options CommitOptions) map[string]int64 {
+	if options.IfSchema != nil {
+		return map[string]int64{"": *options.IfSchema}
+	}
+	declared := map[string]int64{}
+	for collection, version := range m.schemas.Range {
+		declared[collection.(string)] = version.(int64)
+	}
+	return declared
 }
 
 // DeclareSchema makes the member's later requests fail unless the collection is at this version.

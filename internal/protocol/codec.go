@@ -5,11 +5,11 @@ import "github.com/hostd/hostd/internal/wire"
 // AppendFast implements wire.FastCodec for a first send, with a generated id and no
 // guards, of ops that have just a collection, a key and a value.
 func (r *Request) AppendFast(w wire.Writer) (wire.Writer, bool) {
-	if r.Chosen || r.FirstSent != 0 || r.After != 0 || len(r.Fences)+len(r.Schemas)+len(r.Epochs) > 0 {
+	if r.Chosen || r.FirstSent != 0 || r.After != 0 || len(r.Fences)+len(r.Schemas)+len(r.UndoSchemas)+len(r.Epochs) > 0 {
 		return nil, false
 	}
-	w = w.Map(7).Text("id", r.ID).Bytes("hash", r.Hash).Int("sender", r.Sender).Int("seq", r.Seq).
-		Int("confirmed", r.Confirmed).Int("deadline", r.Deadline).Key("ops").List(len(r.Ops))
+	w = w.Map(8).Text("id", r.ID).Bytes("hash", r.Hash).Int("sender", r.Sender).Int("seq", r.Seq).
+		Int("confirmed", r.Confirmed).Int("deadline", r.Deadline).Text("by", r.By).Key("ops").List(len(r.Ops))
 	for i := range r.Ops {
 		op := &r.Ops[i]
 		if op.Collection == "" || op.Key == "" || len(op.Value) == 0 || len(AppendFieldNames(make([]string, 0, 8), op)) != 3 {
@@ -23,9 +23,9 @@ func (r *Request) AppendFast(w wire.Writer) (wire.Writer, bool) {
 // ReadFast implements wire.FastCodec.
 func (r *Request) ReadFast(in *wire.Reader) {
 	const smallestOp = 30
-	in.Map(7)
+	in.Map(8)
 	r.ID, r.Hash, r.Sender, r.Seq = in.Text("id"), in.Bytes("hash"), in.Int("sender"), in.Int("seq")
-	r.Confirmed, r.Deadline = in.Int("confirmed"), in.Int("deadline")
+	r.Confirmed, r.Deadline, r.By = in.Int("confirmed"), in.Int("deadline"), in.Text("by")
 	r.Ops = make([]Op, in.Key("ops").List(smallestOp))
 	for i := range r.Ops {
 		in.Map(4)

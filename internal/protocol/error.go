@@ -33,6 +33,10 @@ const (
 	CodeReplaced = "replaced"  // Failed: the file was deleted or replaced
 	CodeNoBus    = "no_bus"    // Failed: the member cannot use sockets
 
+	CodeHistoryGone  = "history_gone"  // Conflict: that part of the past is not kept
+	CodeIrreversible = "irreversible"  // Conflict: the commit is of a kind that cannot be undone
+	CodeUndoConflict = "undo_conflict" // Conflict: what an undo would restore has changed since
+
 	CodeSource     = "source"     // Failed: a source could not meet a demand
 	CodeRetryable  = "retryable"  // Failed: the same, but it may pass
 	CodeSuperseded = "superseded" // Conflict: a remote query's id was used again

@@ -18,4 +18,7 @@ type (
 	OutboxEntry = model.OutboxEntry
 	KeptAside   = model.KeptAside
 	Limit       = model.Limit
+
+	UndoResult   = model.UndoResult
+	UndoConflict = model.UndoConflict
 )

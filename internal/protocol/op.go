@@ -20,6 +20,7 @@ const (
 	OpUpdate   OpKind = "update"
 	OpCheck    OpKind = "check"
 	OpEnqueue  OpKind = "enqueue"
+	OpUndo     OpKind = "undo"
 	// OpQueue is all else that is done to a queue: see [QueueStep].
 	OpQueue OpKind = "queue"
 	// OpJob is only a change: the job Key of the queue Name has come to the state in Value.
@@ -76,6 +77,9 @@ func AppendFieldNames(names []string, o *Op) []string {
 		{"delayMs", o.DelayMs != 0},
 		{"priority", o.Priority != 0},
 		{"attempts", o.Attempts != 0},
+		{"versions", len(o.Versions) > 0},
+		{"force", o.Force},
+		{"partial", o.Partial},
 	} {
 		if f.set {
 			names = append(names, f.name)

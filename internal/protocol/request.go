@@ -23,8 +23,12 @@ type Request struct {
 	Fences []Fence `msgpack:"fences,omitempty"`
 	// Schemas are the versions that collections must be at for the commit to apply.
 	Schemas map[string]int64 `msgpack:"schemas,omitempty"`
+	// UndoSchemas are Schemas for the collections that an undo turns out to write. The name "" stands for all.
+	UndoSchemas map[string]int64 `msgpack:"undoSchemas,omitempty"`
 	// Epochs are the reset epochs that collections must still be in.
 	Epochs map[string]int64 `msgpack:"epochs,omitempty"`
+	// By is the sender's name, for history.
+	By string `msgpack:"by,omitempty"`
 
 	// Sender and Seq place the request in its member's order. The sender has
 	// seen the outcome of all its requests up to Confirmed.
@@ -63,7 +67,7 @@ func InOp(index, count int, err error) error {
 
 // OpSize is what an op counts towards MaxCommit.
 func OpSize(o *Op) int {
-	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL) + len(o.OrderBy) + len(o.Queue)
+	size := opOverhead + len(o.Collection) + len(o.Key) + len(o.Value) + len(o.Where) + len(o.Field) + len(o.By) + len(o.Name) + len(o.SQL) + len(o.OrderBy) + len(o.Queue) + 8*len(o.Versions)
 	for _, name := range o.Unset {
 		size += opOverhead + len(name)
 	}
@@ -172,6 +176,11 @@ func Hash(ops []Op) []byte {
 		nonZero('D', op.DelayMs)
 		nonZero('p', int64(op.Priority))
 		nonZero('A', int64(op.Attempts))
+		for _, version := range op.Versions {
+			nonZero('V', version)
+		}
+		flag('X', op.Force)
+		flag('P', op.Partial)
 		sum.Write(buf)
 	}
 	return bytes.Clone(sum.Sum(buf[:0])[:16])

@@ -18,6 +18,8 @@ type Table struct {
 	Renumbered bool
 	// ExpiredBy, unless 0, leaves out the rows that hostd_expiry has expire by then.
 	ExpiredBy int64
+	// At, if set, is the version as of which the rows are read. The table then has no indexes.
+	At *int64
 }
 
 // Statement is SQL on hostd_rows. A user's values are all in Args.
@@ -35,7 +37,7 @@ func (t Table) Select(q Query) (Statement, error) {
 		return Statement{}, err
 	}
 	s, index := t.search(q)
-	sql := s.rowsSQL() + " LIMIT " + s.bind(q.limit()) + " OFFSET " + s.bind(int64(q.Offset))
+	sql := t.pastSQL(s.compiler) + s.rowsSQL() + " LIMIT " + s.bind(q.limit()) + " OFFSET " + s.bind(int64(q.Offset))
 	return Statement{sql, s.args, index}, nil
 }
 
@@ -48,7 +50,8 @@ func (t Table) Count(where Expr) Statement {
 	if s.keyed == nil || s.testsRows || slices.ContainsFunc(t.Native, func(x Index) bool { return x.Unique }) {
 		from = s.fromSQL(seek)
 	}
-	return Statement{"SELECT count(*)" + from, s.args, index}
+	sql := t.pastSQL(s.compiler) + "SELECT count(*)" + from
+	return Statement{sql, s.args, index}
 }
 
 // Count is [Table.Count] with only indexes that are SQLite's own. Programs could reach it in the first release.

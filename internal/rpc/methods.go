@@ -34,6 +34,13 @@ var methods = map[string]handler{
 	"schema":    reading(handleSchema),
 	"migrate":   writing(handleMigrate),
 
+	"history":      reading(handleHistory),
+	"histories":    reading(handleHistories),
+	"keepHistory":  writing(handleKeepHistory),
+	"purgeHistory": writing(handlePurgeHistory),
+	"dropHistory":  writing(handleDropHistory),
+	"previewUndo":  reading(handlePreviewUndo),
+
 	"demand": lasting(withParams(handleDemand)),
 	"ask":    ordered(handleAsk),
 	"source": changing(handleSource),

@@ -48,12 +48,22 @@ func (p queryParams) query() hostd.Query {
 	}
 }
 
-func handleQuery(ctx context.Context, s *server, params queryParams) (hostd.Page[json.RawMessage], error) {
-	return rawRows(s.db, params.Collection).Page(ctx, params.query())
+type pageParams struct {
+	queryParams
+	pastParams
 }
 
-func handleCount(ctx context.Context, s *server, params filterParams) (int64, error) {
-	return rawRows(s.db, params.Collection).Count(ctx, string(params.Where), jsondoc.Values(params.Args)...)
+func handleQuery(ctx context.Context, s *server, params pageParams) (hostd.Page[json.RawMessage], error) {
+	return params.rows(s.db, params.Collection).Page(ctx, params.query())
+}
+
+type countParams struct {
+	filterParams
+	pastParams
+}
+
+func handleCount(ctx context.Context, s *server, params countParams) (int64, error) {
+	return params.rows(s.db, params.Collection).Count(ctx, string(params.Where), jsondoc.Values(params.Args)...)
 }
 
 func handleExplain(ctx context.Context, s *server, params queryParams) (hostd.Plan, error) {

@@ -36,10 +36,11 @@ func handleMeta(ctx context.Context, s *server, params metaParams) (map[string]j
 type getParams struct {
 	Collection string       `json:"collection"`
 	Key        protocol.Key `json:"key"`
+	pastParams
 }
 
 func handleGet(ctx context.Context, s *server, params getParams) (*hostd.Row[json.RawMessage], error) {
-	row, err := hostd.NewCollection[json.RawMessage](s.db, params.Collection).Get(ctx, string(params.Key))
+	row, err := params.rows(s.db, params.Collection).Get(ctx, string(params.Key))
 	if errors.Is(err, hostd.ErrNotFound) {
 		return nil, nil // a missing row is null
 	}

@@ -1,5 +1,5 @@
 // Package upkeep does the writes that nobody waits for: it deletes rows that have
-// expired, adds the jobs of schedules, brings indexes up to date after other
+// expired and history that is too old, adds the jobs of schedules, brings indexes up to date after other
 // programs' writes, and finishes an index whose builder has gone.
 //
 // Each is a short transaction that looks again before it writes, so any member may
@@ -8,6 +8,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync/atomic"
@@ -53,7 +54,7 @@ type keeper struct {
 
 // chores are what the file needs.
 type chores struct {
-	// due is the next expiry or tick, in Unix milliseconds.
+	// due is the next expiry, tick or pruning, in Unix milliseconds.
 	due            int64
 	stale, unbuilt bool
 }
@@ -64,7 +65,11 @@ func (k *keeper) chores(ctx context.Context) (c chores, err error) {
 			return err
 		}
 		tick, err := conn.NextTick()
-		if c.due = min(c.due, tick); err != nil {
+		if err != nil {
+			return err
+		}
+		prune, err := conn.NextPrune()
+		if c.due = min(c.due, tick, prune); err != nil {
 			return err
 		}
 		if c.stale, err = conn.NeedsRekey(ctx); err != nil {
@@ -152,6 +157,9 @@ func (k *keeper) step(ctx context.Context) error {
 		if err := tx.DeleteExpired(); err != nil || k.member.ReadOnly() {
 			return err
 		}
+		if err := tx.PruneHistory(ctx); err != nil {
+			return err
+		}
 		return tx.Tick()
 	})
 }
@@ -169,13 +177,17 @@ func (k *keeper) startBuilding() {
 	})
 }
 
-// expireAtClose keeps rows from piling up in a file that only short commands use.
+// expireAtClose keeps rows and history from piling up in a file that only short commands use.
 func (k *keeper) expireAtClose(life context.Context) {
 	<-life.Done()
 	const patience = 100 * time.Millisecond
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(life), patience)
 	defer cancel()
-	next, err := member.Read(ctx, k.member, (*adapter.Conn).NextExpiry)
+	next, err := member.Read(ctx, k.member, func(conn *adapter.Conn) (int64, error) {
+		expiry, expiryErr := conn.NextExpiry()
+		prune, pruneErr := conn.NextPrune()
+		return min(expiry, prune), cmp.Or(expiryErr, pruneErr)
+	})
 	if err == nil && next <= time.Now().UnixMilli() && !k.member.FollowsKeeper() {
 		_ = k.step(ctx) // or else the next member does
 	}

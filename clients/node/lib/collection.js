@@ -36,6 +36,22 @@ function makeCollection(connection, commit, collection) {
     get: (key) => read('get', { key }),
     query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', query),
     count: (filter) => read('count', filter),
+    at: (at) => ({
+      get: (key) => read('get', { key, at }),
+      query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', { ...query, at }),
+      count: (filter) => read('count', { ...filter, at }),
+    }),
+    keepHistory: async (retention) => void (await read('keepHistory', retention)),
+    purgeHistory: async (...key) => void (await read('purgeHistory', rowOrAll(key))),
+    dropHistory: async () => void (await read('dropHistory')),
+    async *history({ key, after } = {}) {
+      for (let more = true; more; ) {
+        /** @type {{revisions: import('../hostd').Revision<T>[], more: boolean}} */
+        const page = await read('history', { key, after });
+        [more, after] = [page.more, page.revisions.at(-1)?.version];
+        yield* page.revisions;
+      }
+    },
     demand: (what, { timeoutMs, onError } = {}) => demand(connection, { ...what, timeoutMs, collection }, onError),
     ask: (name, args, options) => ask(connection, { ...options, name, args, collection }),
     source: (source, options) => registerSource(connection, collection, source, options),
@@ -55,6 +71,13 @@ function makeCollection(connection, commit, collection) {
     },
   };
 }
+
+/**
+ * A key that is given, but undefined, goes as null and is refused.
+ *
+ * @param {[] | [import('../hostd').Key]} given
+ */
+const rowOrAll = (given) => (given.length > 0 ? { key: given[0] ?? null } : {});
 
 /**
  * @template T

@@ -33,6 +33,12 @@ function makeDatabase(connection, fences) {
     connection.request('commit', { ...options, ops, id, ...fences }, { repeat: true, commit: id });
   return {
     commit,
+    async undo(versions, { force, partial, ...options } = {}) {
+      const { results, ...receipt } = await commit([{ op: 'undo', versions: [versions].flat(), force, partial }], options);
+      return { ...receipt, .../** @type {import('../hostd').UndoResult} */ (/** @type {unknown} */ (results?.[0])) };
+    },
+    previewUndo: (versions, options) => connection.request('previewUndo', { ...options, versions: [versions].flat() }, { repeat: true }),
+    histories: () => connection.request('histories', {}, { repeat: true }),
     collection: (name) => makeCollection(connection, commit, name),
     queue: (name) => makeQueue(connection, commit, name, (claim) => makeDatabase(connection, { ...fences, claim })),
     watch: (options) => watch(connection, { ...options }),

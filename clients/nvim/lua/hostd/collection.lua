@@ -26,6 +26,15 @@ local sources = require("hostd.source")
 ---@field ttlMs? integer
 ---@field unset? string[]
 
+--- old is vim.NIL if the commit created the row, and value if it deleted it.
+---@class hostd.Revision
+---@field version integer
+---@field time string
+---@field by string
+---@field key string
+---@field old table|userdata
+---@field value table|userdata
+
 ---@class hostd.Collection
 ---@field db hostd.Database
 ---@field name string
@@ -145,6 +154,70 @@ end
 ---@param callback fun(err?: hostd.Error, count?: integer)
 function Collection:count(filter, callback)
   self.db:read("count", self:about(filter), callback)
+end
+
+--- Its reads fail with the code "history_gone" if that version is not kept.
+---@class hostd.Past
+---@field db hostd.Database
+---@field name string
+---@field version integer
+local Past = { get = Collection.get, query = Collection.query, count = Collection.count }
+Past.__index = Past
+
+---@private
+---@param fields table
+---@return table
+function Past:about(fields)
+  return vim.tbl_extend("force", fields, { collection = self.name, at = self.version })
+end
+
+--- The collection as it was at a version, for get, query and count.
+---@param version integer
+---@return hostd.Past
+function Collection:at(version)
+  return setmetatable({ db = self.db, name = self.name, version = version }, Past)
+end
+
+--- Has each later write recorded, for history, at and undo. It can be called at every start.
+---@param retention? { ageMs?: integer, bytes?: integer }
+---@param callback? hostd.Callback
+function Collection:keep_history(retention, callback)
+  self.db:read("keepHistory", self:about(retention), callback)
+end
+
+--- Calls back once, with the revisions of a row or of all, oldest first.
+---@param options { key?: hostd.Key, after?: integer }
+---@param callback fun(err?: hostd.Error, revisions?: hostd.Revision[])
+function Collection:history(options, callback)
+  local all = {}
+  ---@param after? integer
+  local function read(after)
+    self.db:read("history", self:about({ key = options.key, after = after }), function(err, page)
+      if err then
+        return callback(err)
+      end
+      vim.list_extend(all, page.revisions)
+      if page.more then
+        return read(all[#all].version)
+      end
+      callback(nil, all)
+    end)
+  end
+  read(options.after)
+end
+
+--- Erases the past of a row, or with { all = true } of all rows.
+---@param what { key: hostd.Key }|{ all: true }
+---@param callback? hostd.Callback
+function Collection:purge_history(what, callback)
+  local key = what.key or not what.all and vim.NIL or nil -- null is refused, so a nil key purges nothing
+  self.db:read("purgeHistory", self:about({ key = key }), callback)
+end
+
+--- Erases the history, and keeps no more.
+---@param callback? hostd.Callback
+function Collection:drop_history(callback)
+  self.db:read("dropHistory", self:about(), callback)
 end
 
 ---@param rows hostd.Row[]

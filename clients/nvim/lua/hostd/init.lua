@@ -92,6 +92,33 @@ function Database:commit(ops, callback, options)
   self.connection:request("commit", params, { again = true, commit = params.id, done = deliver.result(callback) })
 end
 
+---@alias hostd.UndoResult { rows: integer, conflicts?: { version: integer, collection: string, key: string, row: string, fields?: string[] }[] }
+
+--- Takes back commits, and leaves later changes to other fields alone. To redo, undo the receipt's version.
+--- Where something has changed since, it fails with the code "undo_conflict", unless force overwrites that, or partial skips it.
+---@param versions integer[]
+---@param callback? fun(err?: hostd.Error, receipt?: { id: string, version: integer, results: hostd.UndoResult[] })
+---@param options? { force?: boolean, partial?: boolean, id?: string, timeoutMs?: integer }
+function Database:undo(versions, callback, options)
+  options = options or {}
+  local op = { op = "undo", versions = versions, force = options.force, partial = options.partial }
+  self:commit({ op }, callback, { id = options.id, timeoutMs = options.timeoutMs })
+end
+
+--- Says what undo would do, or fails as it would, and writes nothing.
+---@param versions integer[]
+---@param callback fun(err?: hostd.Error, preview?: hostd.UndoResult|{ changes: table[] })
+---@param options? { force?: boolean, partial?: boolean }
+function Database:preview_undo(versions, callback, options)
+  self:read("previewUndo", vim.tbl_extend("force", options or {}, { versions = versions }), callback)
+end
+
+--- Lists the collections that keep their history.
+---@param callback fun(err?: hostd.Error, histories?: { collection: string, since: integer, bytes: integer, maxAgeMs: integer, maxBytes: integer }[])
+function Database:histories(callback)
+  self:read("histories", {}, callback)
+end
+
 --- Calls any method of the stdio protocol. It is not sent again if hostd dies.
 ---@param method string
 ---@param params table

@@ -1,0 +1,89 @@
+package adapter
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hostd/hostd/internal/jsondoc"
+	"github.com/hostd/hostd/internal/protocol"
+)
+
+// This file adds to the entries of history what their triggers cannot know. Each
+// note follows the write, so the entry is there, and a rollback takes both.
+
+// entrySQL picks the entry of a row, by ?1 and ?2, in the commit ?3.
+const entrySQL = `collection = ?1 AND key = ?2 AND version = ?3`
+
+// records reports whether a collection keeps its history.
+func (tx *Tx) records(collection string) (bool, error) {
+	p, err := tx.parts()
+	if err != nil || !p.history {
+		return false, err
+	}
+	if p.recorded == nil {
+		all, err := tx.AllRecorded(context.Background())
+		if err != nil {
+			return false, err
+		}
+		p.recorded = make(map[string]bool, len(all))
+		for _, recorded := range all {
+			p.recorded[recorded.Collection] = true
+		}
+	}
+	return p.recorded[collection], nil
+}
+
+// noteAuthor follows a change to a row or, with no key, to all. It names rows, as the
+// commit's other entries are those of another program's writes.
+func (tx *Tx) noteAuthor(collection, key string) error {
+	if records, err := tx.records(collection); !records {
+		return err
+	}
+	if !slices.Contains(tx.recordedIn, collection) {
+		tx.recordedIn = append(tx.recordedIn, collection)
+	}
+	switch {
+	case tx.request == nil || tx.request.By == "":
+		return nil
+	case key == "":
+		return tx.Do(`UPDATE hostd_history SET author = ? WHERE collection = ? AND version = ?`, tx.request.By, collection, tx.NextVersion())
+	}
+	return tx.Do(`UPDATE hostd_history SET author = ?4 WHERE `+entrySQL, collection, key, tx.NextVersion(), tx.request.By)
+}
+
+// noteIncrement lets an undo subtract: the log shows only the sum.
+func (tx *Tx) noteIncrement(op *protocol.Op) error {
+	if records, err := tx.records(op.Collection); !records {
+		return err
+	}
+	r, err := tx.QueryRow(`SELECT added FROM hostd_history WHERE `+entrySQL, op.Collection, op.Key, tx.NextVersion())
+	if r == nil {
+		return err
+	}
+	// If the increments add up to more than int64, they are forgotten, and an undo restores the old value.
+	added, _, _ := jsondoc.Incr(r.Bytes(0), op.Field, op.By)
+	return tx.Do(`UPDATE hostd_history SET added = ?4 WHERE `+entrySQL, op.Collection, op.Key, tx.NextVersion(), orNull(string(added)))
+}
+
+// noteExpiry is called before the expiry of a row is replaced or, with no key, that of all.
+func (tx *Tx) noteExpiry(collection, key string) error {
+	if records, err := tx.records(collection); !records {
+		return err
+	}
+	const update = `UPDATE hostd_history AS h SET old_expiry = ifnull(old_expiry,
+		(SELECT at FROM hostd_expiry x WHERE x.collection = h.collection AND x.key = h.key AND x.version = h.old_version)) WHERE `
+	if key == "" {
+		return tx.Do(update+`collection = ? AND version = ?`, collection, tx.NextVersion())
+	}
+	return tx.Do(update+entrySQL, collection, key, tx.NextVersion())
+}
+
+// boundHistory prunes those that the transaction has added to.
+func (tx *Tx) boundHistory() error {
+	for _, collection := range tx.recordedIn {
+		if err := tx.pruneHistoryOf(collection); err != nil {
+			return err
+		}
+	}
+	return nil
+}
