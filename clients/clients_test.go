@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -76,11 +77,38 @@ func status(t *testing.T, path string) hostd.Status {
 	return s
 }
 
-// leading returns the index of the member whose child leads.
-func leading(t *testing.T, db string, all []*member) int {
-	group, err := syscall.Getpgid(status(t, db).Leader.PID)
+// leading waits until the child of one of the members leads, and returns that member's index and the child's pid.
+func leading(t *testing.T, path string, all []*member) (index, child int) {
+	db, err := hostd.Open(t.Context(), path, hostd.ReadOnly())
 	check(t, err)
-	return slices.IndexFunc(all, func(m *member) bool { return m.cmd.Process.Pid == group })
+	defer db.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for event, err := range db.Presence(ctx) {
+		if check(t, err); event.Leader == nil {
+			continue
+		}
+		group, _ := syscall.Getpgid(event.Leader.PID) // it may have gone
+		if i := slices.IndexFunc(all, func(m *member) bool { return m.cmd.Process.Pid == group }); i >= 0 {
+			return i, event.Leader.PID
+		}
+	}
+	t.Fatal("none of them leads")
+	return 0, 0
+}
+
+// stopOutsideWrites has the writer lock while it stops a member and its child. One that is stopped with it holds up all others.
+func stopOutsideWrites(t *testing.T, path string, m *member, child int) {
+	db, err := hostd.Open(t.Context(), path, hostd.WithoutBus())
+	check(t, err)
+	defer db.Close()
+	check(t, db.Tx(t.Context(), func(*hostd.Tx) error {
+		err := syscall.Kill(-m.cmd.Process.Pid, syscall.SIGSTOP)
+		for err == nil && !system.Describe(child).Stopped && !system.Gone(child) { // it is not the test's own child
+			time.Sleep(time.Millisecond)
+		}
+		return err
+	}))
 }
 
 func TestTwelveEditorsShareTheirVisitsThroughAKillAndAStop(t *testing.T) {
@@ -107,19 +135,20 @@ func TestTwelveEditorsShareTheirVisitsThroughAKillAndAStop(t *testing.T) {
 				e.await(fmt.Sprint("total ", total))
 			}
 		}
-		takeLeading := func() *member {
-			i := leading(t, db, editors)
+		takeLeading := func() (*member, int) {
+			i, child := leading(t, db, editors)
 			taken := editors[i]
 			editors = slices.Delete(editors, i, i+1)
-			return taken
+			return taken, child
 		}
 		if visit(); total != 600 {
 			t.Fatalf("the total is %d", total)
 		}
-		check(t, takeLeading().cmd.Process.Kill()) // its child must notice by itself
+		killed, _ := takeLeading()
+		check(t, killed.cmd.Process.Kill()) // its child must notice by itself
 		visit()
-		stopped := takeLeading()
-		check(t, syscall.Kill(-stopped.cmd.Process.Pid, syscall.SIGSTOP))
+		stopped, child := takeLeading()
+		stopOutsideWrites(t, db, stopped, child)
 		visit()
 		check(t, syscall.Kill(-stopped.cmd.Process.Pid, syscall.SIGCONT))
 		stopped.await(fmt.Sprint("total ", total))
