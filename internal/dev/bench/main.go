@@ -49,6 +49,7 @@ func main() {
 		return
 	}
 	b.table(chosen, measures, "measure", "plain SQLite", "hostd", "ratio", "target", "met")
+	b.table(chosen, historyMeasures, "measure", "base", "measured", "ratio", "target", "met")
 	if *chart != "" {
 		check(os.WriteFile(*chart, drawChart(b.bars), 0o644))
 	}
@@ -59,6 +60,9 @@ type measure struct {
 	name string
 	run  func(*bench)
 }
+
+// historyMeasures compare hostd with itself.
+var historyMeasures []measure
 
 func (b *bench) table(chosen *regexp.Regexp, measures []measure, columns ...string) {
 	measures = slices.DeleteFunc(slices.Clone(measures), func(m measure) bool { return !chosen.MatchString(m.name) })
