@@ -39,7 +39,7 @@ func (tx *Tx) Commit() (Committed, error) {
 	if err := tx.rekey(); err != nil {
 		return Committed{}, err
 	}
-	if err := tx.boundHistory(); err != nil {
+	if err := tx.finishHistory(); err != nil {
 		return Committed{}, err
 	}
 	if err := tx.prune(); err != nil {

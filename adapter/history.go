@@ -19,7 +19,7 @@ const (
 	historySchema = `
 CREATE TABLE IF NOT EXISTS hostd_recorded(
 	collection TEXT PRIMARY KEY, age_ms INTEGER NOT NULL, max_bytes INTEGER NOT NULL, bytes INTEGER NOT NULL,
-	began INTEGER NOT NULL, since INTEGER NOT NULL, migrated INTEGER NOT NULL) WITHOUT ROWID;
+	began INTEGER NOT NULL, since INTEGER NOT NULL, migrated INTEGER NOT NULL, author TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS hostd_history(
 	id INTEGER PRIMARY KEY, collection TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, time INTEGER NOT NULL,
 	author TEXT, added TEXT, old_expiry INTEGER, old_version INTEGER, old_meta TEXT, old_value TEXT);
@@ -54,8 +54,9 @@ func recordingTrigger(event, row string) string {
 	}
 	return fmt.Sprintf(`BEFORE %s ON hostd_rows
 	WHEN EXISTS(SELECT 1 FROM hostd_recorded WHERE collection = %s.collection) AND NOT EXISTS(SELECT 1 FROM hostd_history WHERE %s AND version = %s)
-	BEGIN INSERT INTO hostd_history(collection, key, version, time, old_version, old_meta, old_value)
-		VALUES(%[2]s.collection, %[2]s.key, %[4]s, round((julianday('now') - 2440587.5) * 86400000), %s); END`, event, row, same, nextVersionSQL, before)
+	BEGIN INSERT INTO hostd_history(collection, key, version, time, author, old_version, old_meta, old_value)
+		VALUES(%[2]s.collection, %[2]s.key, %[4]s, round((julianday('now') - 2440587.5) * 86400000),
+			(SELECT author FROM hostd_recorded WHERE collection = %[2]s.collection), %[5]s); END`, event, row, same, nextVersionSQL, before)
 }
 
 func countingTrigger(event, entry, sign string) string {
@@ -159,7 +160,7 @@ func (tx *Tx) KeepHistory(ctx context.Context, collection string, bounds Retenti
 		bounds = bounds.Over(stored.Retention)
 	}
 	bounds = bounds.Over(DefaultRetention)
-	if err := tx.Do(`INSERT INTO hostd_recorded VALUES(?1, ?2, ?3, 0, ?4, ?4, 0) ON CONFLICT DO UPDATE SET age_ms = ?2, max_bytes = ?3`,
+	if err := tx.Do(`INSERT INTO hostd_recorded VALUES(?1, ?2, ?3, 0, ?4, ?4, 0, NULL) ON CONFLICT DO UPDATE SET age_ms = ?2, max_bytes = ?3`,
 		collection, bounds.Age.Milliseconds(), bounds.Bytes, tx.head.version); err != nil {
 		return err
 	}

@@ -55,6 +55,9 @@ func (tx *Tx) appendEntry(r *protocol.Request, results string) error {
 func (tx *Tx) dropCommit() {
 	tx.changes.reset()
 	tx.collections, tx.request = nil, nil
+	for collection := range tx.authors {
+		tx.authors[collection] = nil
+	}
 	if tx.changedSchema {
 		tx.forgetParts()
 	}

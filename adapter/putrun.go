@@ -38,6 +38,9 @@ func (tx *Tx) putRun(ops []protocol.Op) (done bool, err error) {
 	if expiring, err := tx.expiring(collection); expiring || err != nil {
 		return false, err
 	}
+	if err := tx.sign(collection); err != nil {
+		return false, err
+	}
 	args := append(make([]driver.Value, 0, 2+2*runLength), collection, tx.NextVersion())
 	for i := range ops {
 		args = append(args, ops[i].Key, []byte(ops[i].Value))

@@ -2,14 +2,13 @@ package adapter
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hostd/hostd/internal/jsondoc"
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// This file adds to the entries of history what their triggers cannot know. Each
-// note follows the write, so the entry is there, and a rollback takes both.
+// This file adds to the entries of history what their triggers cannot know.
+// Each note follows the write, so the entry is there, and a rollback takes both.
 
 // entrySQL picks the entry of a row, by ?1 and ?2, in the commit ?3.
 const entrySQL = `collection = ?1 AND key = ?2 AND version = ?3`
@@ -33,22 +32,23 @@ func (tx *Tx) records(collection string) (bool, error) {
 	return p.recorded[collection], nil
 }
 
-// noteAuthor follows a change to a row or, with no key, to all. It names rows, as the
-// commit's other entries are those of another program's writes.
-func (tx *Tx) noteAuthor(collection, key string) error {
+// sign comes before each change to a collection. It leaves the author's name where the triggers find it,
+// until the transaction ends: so the writes of other programs get none.
+func (tx *Tx) sign(collection string) error {
 	if records, err := tx.records(collection); !records {
 		return err
 	}
-	if !slices.Contains(tx.recordedIn, collection) {
-		tx.recordedIn = append(tx.recordedIn, collection)
+	var author string
+	if tx.request != nil {
+		author = tx.request.By
 	}
-	switch {
-	case tx.request == nil || tx.request.By == "":
+	if stored := tx.authors[collection]; stored != nil && *stored == author {
 		return nil
-	case key == "":
-		return tx.Do(`UPDATE hostd_history SET author = ? WHERE collection = ? AND version = ?`, tx.request.By, collection, tx.NextVersion())
+	} else if tx.authors == nil {
+		tx.authors = map[string]*string{}
 	}
-	return tx.Do(`UPDATE hostd_history SET author = ?4 WHERE `+entrySQL, collection, key, tx.NextVersion(), tx.request.By)
+	tx.authors[collection] = &author
+	return tx.Do(`UPDATE hostd_recorded SET author = ? WHERE collection = ?`, orNull(author), collection)
 }
 
 // noteIncrement lets an undo subtract: the log shows only the sum.
@@ -78,9 +78,12 @@ func (tx *Tx) noteExpiry(collection, key string) error {
 	return tx.Do(update+entrySQL, collection, key, tx.NextVersion())
 }
 
-// boundHistory prunes those that the transaction has added to.
-func (tx *Tx) boundHistory() error {
-	for _, collection := range tx.recordedIn {
+// finishHistory ends the transaction for each history that it has added to.
+func (tx *Tx) finishHistory() error {
+	for collection := range tx.authors {
+		if err := tx.Do(`UPDATE hostd_recorded SET author = NULL WHERE collection = ?`, collection); err != nil {
+			return err
+		}
 		if err := tx.pruneHistoryOf(collection); err != nil {
 			return err
 		}

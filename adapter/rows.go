@@ -10,6 +10,9 @@ import (
 
 // PutRow creates or replaces a row's document, keeps its metadata and clears its expiry.
 func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
+	if err := tx.sign(collection); err != nil {
+		return err
+	}
 	observers, before, err := tx.beforeChange(collection, key)
 	if err != nil {
 		return err
@@ -36,6 +39,9 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 
 // DeleteRow removes a row. Removing a missing one is no change.
 func (tx *Tx) DeleteRow(collection, key string) error {
+	if err := tx.sign(collection); err != nil {
+		return err
+	}
 	observers, before, err := tx.beforeChange(collection, key)
 	if err != nil {
 		return err
@@ -52,6 +58,9 @@ func (tx *Tx) DeleteRow(collection, key string) error {
 
 // Truncate removes a collection's rows, keeps its metadata and raises its reset epoch.
 func (tx *Tx) Truncate(collection string) error {
+	if err := tx.sign(collection); err != nil {
+		return err
+	}
 	if err := tx.observeTruncate(collection); err != nil {
 		return err
 	}
@@ -69,15 +78,15 @@ func (tx *Tx) Truncate(collection string) error {
 func (tx *Tx) wrote(change protocol.Change) error {
 	tx.changes.add(change)
 	tx.rekeyLimit++
-	if err := tx.noteAuthor(change.Collection, change.Key); err != nil {
-		return err
-	}
 	return tx.clearExpiry(change.Collection, change.Key)
 }
 
 // SetMeta sets the metadata of the row key or, if that is empty, the
 // collection's metadata called name. A JSON null removes it.
 func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err error) {
+	if err := tx.sign(collection); err != nil {
+		return err
+	}
 	var stored driver.Value
 	if string(value) != "null" {
 		stored = string(value)
@@ -88,8 +97,6 @@ func (tx *Tx) SetMeta(collection, key, name string, value json.RawMessage) (err 
 		n, err = tx.Exec(`UPDATE hostd_rows SET meta = ?, version = ? WHERE collection = ? AND key = ?`, stored, tx.NextVersion(), collection, key)
 		if err == nil && n == 0 {
 			err = NoRow(collection, key)
-		} else if err == nil {
-			err = tx.noteAuthor(collection, key)
 		}
 	case stored == nil:
 		err = tx.Do(`DELETE FROM hostd_meta WHERE collection = ? AND name = ?`, collection, name)

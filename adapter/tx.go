@@ -31,8 +31,8 @@ type Tx struct {
 	changes     changeList
 	// request is the one whose ops were last applied in the commit under way, or nil.
 	request *protocol.Request
-	// recordedIn lists the collections to whose history the transaction has added.
-	recordedIn []string
+	// authors has what was stored for each collection that the transaction has signed, or nil if that may have been undone.
+	authors map[string]*string
 	// recalled says that a request was answered from its receipt.
 	recalled bool
 	// overdue is when the request under way is given up. It is zero outside one.

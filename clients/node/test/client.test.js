@@ -275,3 +275,38 @@ group('a job outlives the child, and closing hands it back uncounted', async (me
   await db.close();
   assert.deepEqual((await other.queue('q').list()).map((job) => [job.state, job.attempt]), [['ready', 1]]);
 });
+
+group('history is read in pages, and a commit is undone and redone', async (member) => {
+  const db = await member();
+  const notes = db.collection('notes');
+  await notes.keepHistory({ ageMs: 60_000 });
+  await notes.put('long', { text: 'x'.repeat(2 ** 20) });
+  await notes.put(1, { title: 'milk', n: 1 });
+  const { version } = await notes.patch(1, { title: 'tea' });
+  await notes.incr(1, 'n');
+  const history = async (options) => {
+    const all = [];
+    for await (const { version, by, old } of notes.history(options)) all.push([version, by, old?.title]);
+    return all;
+  };
+  assert.deepEqual(await history(), [[1, 'node', undefined], [2, 'node', undefined], [3, 'node', 'milk'], [4, 'node', 'tea']]);
+  assert.equal((await history({ key: 1, after: 2 })).length, 2);
+  assert.equal((await notes.at(2).get(1)).value.title, 'milk');
+  assert.deepEqual([await notes.at(1).count(), (await notes.at(3).query({ where: "title = 'tea'" })).rows.length], [1, 1]);
+
+  assert.deepEqual((await db.previewUndo(version)).changes[0].value, { title: 'milk', n: 2 });
+  const undone = await db.undo(version);
+  assert.deepEqual([undone.rows, (await notes.get(1)).value], [1, { title: 'milk', n: 2 }]);
+  await assert.rejects(db.undo([version]), failure('conflict', 'undo_conflict'));
+  assert.deepEqual((await db.undo(version, { partial: true })).conflicts[0].fields, ['title']);
+  await db.undo(undone.version);
+  assert.equal((await notes.get(1)).value.title, 'tea');
+
+  await assert.rejects(notes.purgeHistory(undefined), failure('invalid', undefined));
+  await notes.purgeHistory(1);
+  await assert.rejects(notes.at(2).get(1), failure('conflict', 'history_gone'));
+  await notes.purgeHistory();
+  assert.deepEqual((await db.histories()).map(({ bytes, maxAgeMs }) => [bytes, maxAgeMs]), [[0, 60_000]]);
+  await notes.dropHistory();
+  assert.deepEqual(await db.histories(), []);
+});

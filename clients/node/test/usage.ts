@@ -19,6 +19,11 @@ export async function usage(): Promise<number> {
   await db.queue<{ to: string }>('mail').work((job) => ({ ops: [{ op: 'enqueue', queue: 'log', value: job.value.to, delayMs: 5 }] }), { drain: true });
   // @ts-expect-error the value must fit the queue
   await db.queue<{ to: string }>('mail').add({ to: 1 });
+  for await (const { version, old } of files.history({ key: 'a' })) {
+    if (old?.visits === (await files.at(version).get('a'))?.value.visits) await db.undo((await db.undo(version, { partial: true })).version);
+  }
+  // @ts-expect-error the past cannot be written
+  await files.at(1).delete('a');
   for await (const commit of await db.watch()) {
     if (!commit.reset) return commit.changes.length;
   }

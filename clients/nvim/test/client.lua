@@ -263,6 +263,34 @@ function tests.a_job_outlives_the_child_and_a_worker_can_be_stopped(open)
   same({ ended, await(q, "wait", id).attempt }, { true, 2 })
 end
 
+function tests.history_is_read_in_pages_and_a_commit_is_undone(open)
+  local db = open()
+  local notes = db:collection("notes")
+  same({ await(notes, "keep_history", {}) }, {})
+  await(notes, "put", "long", { text = ("x"):rep(2 ^ 20) })
+  await(notes, "put", "a", { title = "milk", n = 1 })
+  local version = await(notes, "patch", "a", { title = "tea" }).version
+  await(notes, "incr", "a", "n", 1)
+  local all = await(notes, "history", {})
+  same({ #all, all[2].old, all[3].by, all[3].old.title }, { 4, vim.NIL, "nvim", "milk" })
+  same(#await(notes, "history", { key = "a", after = 2 }), 2)
+  same({ await(notes:at(2), "get", "a").value.title, await(notes:at(1), "count", {}), #await(notes:at(2), "query", {}).rows }, { "milk", 1, 2 })
+
+  same(await(db, "preview_undo", { version }).changes[1].value, { title = "milk", n = 2 })
+  same(await(db, "undo", { version }).results, { { rows = 1 } })
+  same(kind(await(db, "undo", { version })), "conflict/undo_conflict")
+  db:undo({ 2 }, nil, { force = true })
+  same({ await(notes, "get", "a") }, {})
+
+  same(kind(await(notes, "purge_history", { key = nil })), "invalid/")
+  await(notes, "purge_history", { key = "a" })
+  same(kind(await(notes:at(2), "get", "a")), "conflict/history_gone")
+  await(notes, "purge_history", { all = true })
+  same(await(db, "histories")[1].bytes, 0)
+  await(notes, "drop_history")
+  same(await(db, "histories"), {})
+end
+
 local failed = false
 for name, test in pairs(tests) do
   local ok, problem = xpcall(test, debug.traceback, function(options) return hostd.open(name .. ".db", options) end)

@@ -14,36 +14,41 @@ import (
 
 // The last release is built without this file, as it has no history.
 func init() {
-	for _, w := range []workload{{processes: 1}, {processes: 8}, {processes: 32}, {processes: 8, inFlight: 32}} {
-		name := fmt.Sprintf("history-%d", w.processes*max(w.inFlight, 1))
-		historyMeasures = append(historyMeasures, measure{name, func(b *bench) { b.recording(w) }})
+	for _, w := range []workload{{processes: 1}, {processes: 8}, {processes: 8, inFlight: 32}} {
+		inFlight := strconv.Itoa(w.processes * max(w.inFlight, 1))
+		historyMeasures = append(historyMeasures,
+			measure{"history-new-" + inFlight, func(b *bench) { b.recording(w, true) }},
+			measure{"history-full-" + inFlight, func(b *bench) { b.recording(w, false) }})
 	}
 	historyMeasures = append(historyMeasures, measure{"history-past", (*bench).past})
 }
 
-// recording overwrites random rows. The history is full, so each run pays for pruning it.
-func (b *bench) recording(w workload) {
+// recording either adds rows in key order to a new file, or overwrites random rows in one whose history is full, and so is pruned all the time.
+func (b *bench) recording(w workload, newKeys bool) {
 	const full = 8 << 20
-	ctx := context.Background()
-	var databases [3]database
-	for i, recorded := range []string{"", "docs", "other"} {
+	run := func(recorded string) load {
 		d := database{Rows: ours.Rows, Path: filepath.Join(must(os.MkdirTemp(b.dir, "")), "history.db")}
 		defer os.RemoveAll(filepath.Dir(d.Path))
-		s := d.open()
-		if recorded != "" {
-			check(hostd.NewCollection[document](s.member, recorded).KeepHistory(ctx, hostd.Retention{Bytes: full}))
+		s, bounds := d.open(), hostd.Retention{}
+		if !newKeys {
+			bounds.Bytes = full
 		}
-		s.overwrite(105_000, d.randomKey)
+		if recorded != "" {
+			check(hostd.NewCollection[document](s.member, recorded).KeepHistory(context.Background(), bounds))
+		}
+		if !newKeys {
+			s.overwrite(40_000, d.randomKey)
+		}
 		s.close()
-		databases[i] = d
+		return b.load(job{Database: d, Task: taskPut, InFlight: w.inFlight, NewKeys: newKeys}, w.processes)
 	}
 	var runs [3][]load
 	for range b.runs { // in turn, so that a drift of the machine meets all three
-		for i, d := range databases {
-			runs[i] = append(runs[i], b.load(job{Database: d, Task: taskPut, InFlight: w.inFlight}, w.processes))
+		for i, recorded := range []string{"", "docs", "other"} {
+			runs[i] = append(runs[i], run(recorded))
 		}
 	}
-	title := fmt.Sprintf("put, %d × %d in flight", w.processes, max(w.inFlight, 1))
+	title := fmt.Sprintf("%s, %d × %d in flight", map[bool]string{true: "new rows", false: "overwrites"}[newKeys], w.processes, max(w.inFlight, 1))
 	off, on, beside := medianOf(runs[0], rate), medianOf(runs[1], rate), medianOf(runs[2], rate)
 	printRow(title+", with history", perSecond(off), perSecond(on), on/off, target{atLeast: 0.7})
 	printRow(title+", beside another collection's history", perSecond(off), perSecond(beside), beside/off, target{})

@@ -195,3 +195,25 @@ func TestCommitsOfADeletedWALAreRescuedFromARivalProgram(t *testing.T) {
 	s.wantKeys(g.Path, "old")
 	must(plain(t, g.Path).Exec(`SELECT * FROM theirs`))(t)
 }
+
+func TestAnUndoSubtractsOnceWhereverTheLeaderDies(t *testing.T) {
+	for _, point := range []string{"request-received:1", "before-commit:2", "after-commit:2", "before-broadcast:1"} {
+		t.Run(point, func(t *testing.T) {
+			g := hostdtest.New(t)
+			db := g.Open(hostd.OneShot())
+			c := recorded(t, db, "c")
+			for range 3 {
+				must(c.Incr(t.Context(), "k", "n", 5))(t)
+			}
+			leader := g.Spawn(hostdtest.Env("HOSTD_CRASH=kill:" + point))
+			wantJSON(t, committer(t, g.Open(hostd.WithName("ann")))(hostd.Undo(2)), `4`)
+			if leader.Wait() == nil {
+				t.Error("the leader was not killed")
+			}
+			if last := pull(t, c.HistoryAfter(t.Context(), "k", 3))(); last.By != "ann" || string(*last.Value) != `{"n":10}` {
+				t.Errorf("%s left %s", last.By, *last.Value)
+			}
+			wantRows(t, c, `k{"n":10}`)
+		})
+	}
+}
