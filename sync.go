@@ -29,7 +29,7 @@ type SyncConfig struct {
 	// Collections are added to those that the scope has already.
 	Collections []string
 	// Page bounds each step of a replay, and each submit. The default is 256
-	// transactions or 32 MiB.
+	// transactions, or more while many pending ones share a row, or 32 MiB.
 	Page SyncLimit
 	// Live bounds the backlog that a live scope takes in at once; past it, the
 	// scope is syncing until it has caught up. The default is 512 or 8 MiB.
@@ -37,6 +37,9 @@ type SyncConfig struct {
 	// Outbox bounds the unconfirmed transactions, for all members, and is stored.
 	// A new scope's default is 100,000 or 256 MiB.
 	Outbox SyncLimit
+	// Strict, as new(true), lets nothing pass a blocked transaction, so that the upstream gets all in
+	// their order. Otherwise only those on its rows wait. It is stored, and nil leaves it as it is.
+	Strict *bool
 }
 
 // WithSync binds a scope as the database opens, and runs [DB.Sync] for it until

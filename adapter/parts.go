@@ -42,6 +42,18 @@ func (c *Conn) objects() (objects, error) {
 	return found, err
 }
 
+// HasTable reports whether one of hostd's exists that is made on first use.
+func (c *Conn) HasTable(name string) (bool, error) {
+	objects, err := c.objects()
+	return objects.has(name), err
+}
+
+// CreateTables runs the script that makes such tables.
+func (tx *Tx) CreateTables(ctx context.Context, script string) error {
+	tx.forgetParts()
+	return tx.Script(ctx, script)
+}
+
 // parts is what a writer has found out about them. It lasts as long as its baseline.
 type parts struct {
 	keyed, expiry, queues, history bool

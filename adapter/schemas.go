@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -53,6 +54,14 @@ func (tx *Tx) checkSchemas(schemas map[string]int64) error {
 func (tx *Tx) SetSchema(collection string, version int64) error {
 	clear(tx.collections)
 	return tx.Do(`INSERT INTO hostd_collections(name, schema) VALUES(?, ?) ON CONFLICT DO UPDATE SET schema = excluded.schema`, collection, version)
+}
+
+// BeginMigration is SetSchema for a commit whose ops bring the rows to that version.
+func (tx *Tx) BeginMigration(collection string, version int64) error {
+	if err := tx.observeOp(&protocol.Op{Kind: protocol.OpSchema, Collection: collection, Value: strconv.AppendInt(nil, version, 10)}); err != nil {
+		return err
+	}
+	return tx.SetSchema(collection, version)
 }
 
 // ApplyPart adds the ops of a request without SQL to the commit under way, with

@@ -69,6 +69,9 @@ type baseline struct {
 // Apply requests and run users' statements, which leave the baseline true.
 func (tx *Tx) KeepBaseline() { tx.keepBaseline = true }
 
+// Conn is the transaction's connection, for what also reads outside one.
+func (tx *Tx) Conn() *Conn { return tx.conn }
+
 // HasUserTables reports whether the file has other tables than hostd's, or may have.
 func (tx *Tx) HasUserTables() bool { return tx.userTables }
 

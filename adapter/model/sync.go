@@ -19,6 +19,8 @@ type SyncStatus struct {
 	Writable bool `json:"writable"`
 	// Complete says that the scope has been loaded whole, with nothing kept aside.
 	Complete bool `json:"complete"`
+	// Strict says that nothing passes a blocked transaction.
+	Strict bool `json:"strict,omitzero"`
 	// Pending and Blocked count transactions in the outbox, and KeptAside the
 	// upstream's rows that are not shown.
 	Pending   int64 `json:"pending"`

@@ -9,7 +9,8 @@ import (
 // RowID names a row.
 type RowID struct{ Collection, Key string }
 
-// Write is an op on one row, in the form that is replayed upstream.
+// Write is an op on one row, in the form that is replayed upstream. A migration
+// starts with one of the kind "schema", which has no key, and the new version as its value.
 type Write struct {
 	Kind       OpKind          `json:"op"`
 	Collection string          `json:"collection"`
@@ -19,8 +20,10 @@ type Write struct {
 	By         json.RawMessage `json:"by,omitzero"`
 	// If is the fingerprint of the value that the row must have.
 	If string `json:"if,omitzero"`
-	// Adopt lets an insert find its own value: two machines may start with the same row.
+	// Adopt lets a write find its own value: two machines may start with the same row, or send it again.
 	Adopt bool `json:"adopt,omitzero"`
+	// AnySchema, on a transaction's first write, lets it through whatever the upstream's schema versions.
+	AnySchema bool `json:"anySchema,omitzero"`
 }
 
 // Row names the row that w changes.
@@ -28,10 +31,13 @@ func (w *Write) Row() RowID { return RowID{w.Collection, w.Key} }
 
 // Check reports whether w's precondition fails on a row that has current.
 func (w *Write) Check(current []byte) error {
+	if w.Adopt && jsondoc.Fingerprint(current) == jsondoc.Fingerprint(w.Value) {
+		return nil
+	}
 	if w.If != "" && w.If != jsondoc.Fingerprint(current) {
 		return errorf(conflict, "version", "row %q of %q has changed upstream since it was read", w.Key, w.Collection)
 	}
-	if w.Kind == "insert" && current != nil && (!w.Adopt || jsondoc.Fingerprint(current) != jsondoc.Fingerprint(w.Value)) {
+	if w.Kind == "insert" && current != nil {
 		return errorf(conflict, "exists", "row %q of %q already exists upstream", w.Key, w.Collection)
 	}
 	return nil

@@ -21,17 +21,43 @@ func blockedBefore(tx *adapter.Tx, row protocol.RowID, seq int64) (bool, error) 
 	return r != nil && r.Int(0) != 0, err
 }
 
-// block blocks an item and all that build on it.
+// behindBlocked reports whether an item must wait for a blocked one: on one of its
+// rows, a migration of one of its collections or, in strict order, any.
+func (s *ScopeTx) behindBlocked(e *item) (bool, error) {
+	first, err := s.tx.QueryRow(`SELECT seq FROM hostd_outbox WHERE scope = ? AND blocked = 1 AND seq < ? LIMIT 1`, s.name, e.seq)
+	if first == nil || s.Stored.Strict {
+		return first != nil, err
+	}
+	for row := range e.byRow() {
+		if blocked, err := blockedBefore(s.tx, row, e.seq); blocked || err != nil {
+			return blocked, err
+		}
+	}
+	changes, err := s.schemaChanges()
+	for _, c := range changes {
+		if c.to != 0 && c.seq < e.seq && slices.Contains(e.collections(), c.collection) {
+			if blocked, err := s.tx.QueryRow(`SELECT 1 FROM hostd_outbox WHERE seq = ? AND blocked`, c.seq); blocked != nil || err != nil {
+				return blocked != nil, err
+			}
+		}
+	}
+	return false, err
+}
+
+// mark blocks one item, or gives a blocked one another reason.
+func (s *ScopeTx) mark(e *item, why *protocol.Error) error {
+	e.Err = why
+	return s.tx.DoAll([]driver.Value{e.seq, s.name, cmp.Or(why.Code, string(why.Kind)), why.Message},
+		`UPDATE hostd_scopes SET blocked = blocked + (SELECT count(*) FROM hostd_outbox WHERE seq = ?1 AND NOT blocked) WHERE name = ?2`,
+		`UPDATE hostd_outbox SET blocked = 1, code = ?3, message = ?4 WHERE seq = ?1`)
+}
+
+// block blocks an item and all that build on its rows. Take blocks the others that must wait for it.
 func (s *ScopeTx) block(first *item, why *protocol.Error) error {
-	mark := func(seq int64, code, message string) error {
-		n, err := s.tx.Exec(`UPDATE hostd_outbox SET blocked = 1, code = ?, message = ? WHERE seq = ? AND NOT blocked`, code, message, seq)
-		if err != nil {
+	if first.Err == nil {
+		if err := s.mark(first, why); err != nil {
 			return err
 		}
-		return s.tx.Do(`UPDATE hostd_scopes SET blocked = blocked + ? WHERE name = ?`, n, s.name)
-	}
-	if err := mark(first.seq, cmp.Or(why.Code, string(why.Kind)), why.Message); err != nil {
-		return err
 	}
 	for work := []*item{first}; len(work) > 0; work = work[1:] {
 		for row := range work[0].byRow() {
@@ -43,7 +69,10 @@ func (s *ScopeTx) block(first *item, why *protocol.Error) error {
 				continue
 			}
 			next, err := itemOf(r)
-			if err := cmp.Or(err, mark(r.Int(0), protocol.CodeDepends, dependsMessage)); err != nil {
+			if err == nil {
+				err = s.mark(next, protocol.Coded(protocol.Conflict, protocol.CodeDepends, dependsMessage))
+			}
+			if err != nil {
 				return err
 			}
 			work = append(work, next)
@@ -55,10 +84,11 @@ func (s *ScopeTx) block(first *item, why *protocol.Error) error {
 // unblock makes an item pending, unless it builds on one that is blocked. It
 // gets a new ticket, since the upstream remembers its answer to the old one.
 func (s *ScopeTx) unblock(e *item) (bool, error) {
-	for row := range e.byRow() {
-		if blocked, err := blockedBefore(s.tx, row, e.seq); blocked || err != nil {
-			return false, err
-		}
+	if behind, err := s.behindBlocked(e); behind || err != nil {
+		return false, err
+	}
+	if held, err := s.isHeld(e); held || err != nil {
+		return false, err
 	}
 	return true, s.tx.DoAll([]driver.Value{e.seq, s.name},
 		`UPDATE hostd_outbox SET blocked = 0, sent = 0, code = NULL, message = NULL, ticket = `+ticketSQL+`seq WHERE seq = ?1`,
@@ -80,7 +110,7 @@ func (s *ScopeTx) release() error {
 func (s *ScopeTx) eachItem(seqs []int64, visit func(*item) error) error {
 	for _, seq := range seqs {
 		e, err := itemAt(s.tx, seq)
-		if err == nil {
+		if e != nil { // an earlier visit may have removed it
 			err = visit(e)
 		}
 		if err != nil {
@@ -159,6 +189,11 @@ func (s *ScopeTx) dropPreconditions(e *item) error {
 			w.Kind = protocol.OpPut
 		}
 	}
+	if schemas, err := s.schemaChanges(); err != nil {
+		return err
+	} else if len(schemas) > 0 || e.Err.Code == protocol.CodeSchema {
+		e.Ops[0].AnySchema = true
+	}
 	ops, err := protocol.Marshal(e.Ops)
 	if err != nil {
 		return err
@@ -174,13 +209,22 @@ func Discard(tx *adapter.Tx, scope string, ids []string) (int, error) {
 			if e.sent && e.Err == nil {
 				return protocol.Errorf(protocol.Conflict, "the transaction %q may have reached the upstream: sync to find out", e.ID)
 			}
-			if err := b.drop(e); err != nil {
+			drop := b.drop
+			if e.isMigration() {
+				drop = b.takeBack
+			}
+			if err := drop(e); err != nil {
 				return err
 			}
-			return tx.Do(`INSERT INTO hostd_discarded SELECT ?1 WHERE ?1 > 0`, e.seq)
+			return s.noteDiscard(e.seq)
 		}); err != nil {
 			return err
 		}
 		return b.finish()
 	})
+}
+
+// noteDiscard lets those who wait for a commit know that it will never be confirmed.
+func (s *ScopeTx) noteDiscard(seq int64) error {
+	return s.tx.Do(`INSERT OR IGNORE INTO hostd_discarded SELECT ?1 WHERE ?1 > 0`, seq)
 }

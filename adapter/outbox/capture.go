@@ -2,6 +2,8 @@ package outbox
 
 import (
 	"database/sql/driver"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -22,6 +24,8 @@ type capture struct {
 	scope  string
 	local  *protocol.Op // one that is outside any scope
 	writes []protocol.Write
+	// migration is set if the commit is one of a synced collection.
+	migration *schemaChange
 	// before has each row as the commit found it, and held is their size.
 	before map[protocol.RowID][]byte
 	held   int
@@ -58,6 +62,8 @@ func (c *capture) Op(op *protocol.Op) error {
 	c.deleting = false
 	if !c.tx.HasScopes() || treatments[op.Kind] == localOnly {
 		return nil
+	} else if op.Kind == protocol.OpSchema {
+		return c.beginMigration(op)
 	}
 	synced, err := c.enterScope(op)
 	switch {
@@ -93,6 +99,34 @@ func (c *capture) Op(op *protocol.Op) error {
 		w.Kind = protocol.OpPut
 	}
 	return c.add(w, row.Value)
+}
+
+func (c *capture) beginMigration(op *protocol.Op) error {
+	info, err := c.tx.Collection(op.Collection)
+	if info.Scope == "" || err != nil {
+		return err
+	}
+	to, err := strconv.ParseInt(string(op.Value), 10, 64)
+	c.migration = &schemaChange{collection: op.Collection, seq: c.tx.NextVersion(), old: info.Schema, from: info.Schema, to: to}
+	return err
+}
+
+// logMigration makes the commit's item a migration. A first version without ops needs none: it is only declared.
+func (c *capture) logMigration(m schemaChange) error {
+	info, err := c.tx.Collection(m.collection)
+	if err != nil {
+		return err
+	} else if c.scope != "" && c.scope != info.Scope {
+		return protocol.Errorf(protocol.Invalid, "a migration of %q, in the scope %q, cannot write to the scope %q", m.collection, info.Scope, c.scope)
+	}
+	s, err := OnScope(c.tx, info.Scope)
+	if err != nil {
+		return err
+	} else if m.old == 0 && len(c.writes) == 0 {
+		return s.noteUnchecked(m.collection)
+	}
+	m.base, c.scope, c.writes = s.Stored.Cursor, info.Scope, slices.Insert(c.writes, 0, schemaWrite(m.collection, m.to))
+	return s.noteChange(m)
 }
 
 // WantsRows implements adapter.Observer. A rebase changes rows with no op, and so is not captured.
@@ -174,6 +208,11 @@ func (c *capture) keepBefore(row protocol.RowID, value []byte) error {
 // Log implements adapter.Observer. It puts what was captured in the outbox.
 func (c *capture) Log(commit protocol.Entry) error {
 	defer c.Drop()
+	if c.migration != nil {
+		if err := c.logMigration(*c.migration); err != nil {
+			return err
+		}
+	}
 	if len(c.writes) == 0 {
 		return nil
 	}

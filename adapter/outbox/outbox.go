@@ -4,59 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"database/sql/driver"
 	"strconv"
 	"strings"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
 )
-
-// item is a row of hostd_outbox: one local commit that awaits the upstream.
-type item struct {
-	protocol.OutboxEntry
-	seq, size int64
-	sent      bool
-	ticket    string
-	request   []byte
-}
-
-const itemSQL = `SELECT seq, scope, blocked, sent, bytes, created_ms, ticket, id, code, message, CAST(ops AS BLOB) FROM hostd_outbox `
-
-func itemOf(r adapter.Record) (*item, error) {
-	sum := sha256.Sum256(r.Bytes(10))
-	e := &item{seq: r.Int(0), sent: r.Int(3) != 0, size: r.Int(4), ticket: r.Text(6), request: sum[:16]}
-	e.OutboxEntry = protocol.OutboxEntry{Scope: r.Text(1), ID: r.Text(7), Version: max(e.seq, 0), Created: time.UnixMilli(r.Int(5)).UTC(), State: "pending"}
-	if r.Int(2) != 0 {
-		e.State, e.Err = "blocked", protocol.Coded(protocol.Conflict, r.Text(8), "%s", r.Text(9))
-	}
-	if err := jsonv2.Unmarshal(r.Bytes(10), &e.Ops); err != nil {
-		return nil, protocol.Errorf(protocol.Failed, "the outbox entry %s is damaged; unbind its scope and bind it again: %w", e.ID, err)
-	}
-	return e, nil
-}
-
-// itemAt returns nil if there is none at seq.
-func itemAt(tx *adapter.Tx, seq int64) (*item, error) {
-	r, err := tx.QueryRow(itemSQL+`WHERE seq = ?`, seq)
-	if r == nil {
-		return nil, err
-	}
-	return itemOf(r)
-}
-
-// byRow groups the item's writes by the row they change.
-func (e *item) byRow() map[protocol.RowID][]protocol.Write {
-	rows := make(map[protocol.RowID][]protocol.Write, len(e.Ops))
-	for _, w := range e.Ops {
-		rows[w.Row()] = append(rows[w.Row()], w)
-	}
-	return rows
-}
 
 // List streams the unconfirmed transactions of a scope, or with "" of all, in order.
 func List(ctx context.Context, c *adapter.Conn, scope string, visit func(protocol.OutboxEntry) bool) error {
@@ -92,34 +47,81 @@ func Unconfirmed(c *adapter.Conn, version int64) (scope string, err error) {
 }
 
 // Take returns the next transactions to submit, at least one if there is any,
-// and notes that they may reach the upstream from now on.
-func (s *ScopeTx) Take(limit protocol.Limit) (batch protocol.Batch, err error) {
-	var (
-		size, last int64
-		damage     error
-	)
-	err = s.tx.QueryEach(context.Background(), itemSQL+`WHERE scope = ? AND blocked = 0 ORDER BY seq`, []driver.Value{s.name}, func(r adapter.Record) bool {
-		size += int64(len(r.Bytes(10)))
-		if n := len(batch.Transactions); n > 0 && (n >= limit.Count || size > limit.Bytes) {
+// and notes that they may reach the upstream from now on. head is the last that was read.
+func (s *ScopeTx) Take(head protocol.Head, limit protocol.Limit) (batch protocol.Batch, err error) {
+	b := s.rebase(maxSwapChanges) // a collection may have got a version since
+	if err := b.followSchemas(head, s.Stored.Cursor); err != nil {
+		return batch, err
+	}
+	if err := b.finish(); err != nil {
+		return batch, err
+	}
+	batch.Machine, batch.Cursor, batch.Strict = s.Stored.Machine, s.Stored.Cursor, s.Stored.Strict
+	if batch.Declared, err = s.undeclared(head); err != nil {
+		return batch, err
+	}
+	var items []*item
+	if items, batch.More, err = s.nextPending(limit); err != nil {
+		return batch, err
+	}
+	var last int64
+	for _, e := range items {
+		if n := len(batch.Transactions); n > 0 && (e.isMigration() || batch.Transactions[0].Migration != nil) {
 			batch.More = true
-			return false
+			break
 		}
-		var e *item
-		if e, damage = itemOf(r); damage != nil {
-			return false
+		t, err := s.transactionUnlessBlocked(e)
+		if err != nil {
+			return batch, err
+		} else if t == nil {
+			continue
 		}
-		batch.Transactions = append(batch.Transactions, protocol.Transaction{ID: e.ticket, Request: e.request, Writes: e.Ops})
-		if last = e.seq; !e.sent {
+		if batch.Transactions, last = append(batch.Transactions, *t), e.seq; !e.sent {
 			batch.First = append(batch.First, e.ticket)
 		}
-		return true
-	})
-	if err := cmp.Or(err, damage); err != nil || len(batch.Transactions) == 0 {
-		return batch, err
+	}
+	if len(batch.Transactions) == 0 {
+		return batch, nil
 	}
 	return batch, s.tx.DoAll([]driver.Value{s.name, last, time.Now().UnixMilli()},
 		`UPDATE hostd_outbox SET sent = 1 WHERE scope = ?1 AND blocked = 0 AND seq <= ?2 AND NOT sent`,
 		`UPDATE hostd_scopes SET sent_ms = ?3 WHERE name = ?1`)
+}
+
+func (s *ScopeTx) nextPending(limit protocol.Limit) (items []*item, more bool, err error) {
+	var (
+		size   int64
+		damage error
+	)
+	err = s.tx.QueryEach(context.Background(), itemSQL+`WHERE scope = ? AND blocked = 0 ORDER BY seq`, []driver.Value{s.name}, func(r adapter.Record) bool {
+		size += int64(len(r.Bytes(10)))
+		if more = len(items) > 0 && (len(items) >= limit.Count || size > limit.Bytes); more {
+			return false
+		}
+		var e *item
+		e, damage = itemOf(r)
+		items = append(items, e)
+		return damage == nil
+	})
+	return items, more, cmp.Or(err, damage)
+}
+
+// transactionUnlessBlocked blocks an item that must not go, and returns nil. One that
+// may have reached the upstream goes all the same, with a rejection, to hear its verdict.
+func (s *ScopeTx) transactionUnlessBlocked(e *item) (*protocol.Transaction, error) {
+	t, err := s.transaction(e)
+	if err != nil {
+		return nil, err
+	}
+	if behind, err := s.behindBlocked(e); err != nil {
+		return nil, err
+	} else if behind {
+		t.Rejection = protocol.Coded(protocol.Conflict, protocol.CodeDepends, dependsMessage)
+	}
+	if t.Rejection != nil && !e.sent {
+		return nil, s.mark(e, t.Rejection)
+	}
+	return &t, nil
 }
 
 // PutBack notes that the upstream took none of a batch, so that it can still be discarded.
@@ -132,9 +134,9 @@ func (s *ScopeTx) PutBack(batch protocol.Batch) error {
 	return nil
 }
 
-// Sent returns the upstream's ids for the transactions that may have reached it.
-func Sent(ctx context.Context, c *adapter.Conn, scope string) (tickets []string, err error) {
-	err = c.QueryEach(ctx, `SELECT ticket FROM hostd_outbox WHERE scope = ? AND sent`, []driver.Value{scope}, func(r adapter.Record) bool {
+// Tickets returns the upstream's ids for a scope's transactions, or only for those that this file has sent.
+func Tickets(ctx context.Context, c *adapter.Conn, scope string, onlySent bool) (tickets []string, err error) {
+	err = c.QueryEach(ctx, `SELECT ticket FROM hostd_outbox WHERE scope = ? AND (sent OR NOT ?)`, []driver.Value{scope, onlySent}, func(r adapter.Record) bool {
 		tickets = append(tickets, r.Text(0))
 		return true
 	})
@@ -159,18 +161,6 @@ func (s *ScopeTx) match(ticket string, request []byte) (*item, error) {
 		return nil, err
 	}
 	return e, nil
-}
-
-// remove takes an item out of the outbox. Its rows must be rebased.
-func (s *ScopeTx) remove(e *item) error {
-	for i := range e.Ops {
-		if err := s.tx.Do(`DELETE FROM hostd_outbox_rows WHERE collection = ? AND key = ? AND seq = ?`, e.Ops[i].Collection, e.Ops[i].Key, e.seq); err != nil {
-			return err
-		}
-	}
-	return s.tx.DoAll([]driver.Value{e.seq, s.name, e.Err != nil, e.size},
-		`DELETE FROM hostd_outbox WHERE seq = ?1`,
-		`UPDATE hostd_scopes SET entries = entries - 1, adopted = adopted - (?1 < 0), blocked = blocked - ?3, bytes = bytes - ?4 WHERE name = ?2`)
 }
 
 // Judge blocks what the upstream rejected, and settles what it applied at or

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"database/sql/driver"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -33,6 +31,12 @@ type rebase struct {
 	pending map[int64]map[protocol.RowID][]protocol.Write
 	// held is the size of the confirmed values that were read into touched.
 	held int
+	// changedSchema has finish log a commit even if no row has changed.
+	changedSchema bool
+	// recovered says that a blocked item has gone, as another machine has sent its row.
+	recovered bool
+	// replayed counts the outbox's items that were applied again to rows that the upstream had changed.
+	replayed int
 }
 
 // maxHeld bounds the stored values that one commit keeps in memory, to use them again.
@@ -58,13 +62,18 @@ func (s *ScopeTx) bound(collection string) bool {
 	return found
 }
 
+// confirmedRow selects a row's stored confirmed value, and why it is kept aside.
+func (s *ScopeTx) confirmedRow(id protocol.RowID) (adapter.Record, error) {
+	return s.tx.QueryRow(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
+		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, s.name, id.Collection, id.Key, s.bound(id.Collection))
+}
+
 // touch has finish show a row, and returns its confirmed value.
 func (b *rebase) touch(id protocol.RowID) (row *touchedRow, confirmed []byte, err error) {
 	if row = b.touched[id]; row != nil && !row.unread {
 		return row, row.confirmed, nil
 	}
-	r, err := b.tx.QueryRow(`SELECT value, aside FROM hostd_confirmed WHERE scope = ?1 AND collection = ?2 AND key = ?3
-		UNION ALL SELECT value, NULL FROM hostd_rows WHERE ?4 AND collection = ?2 AND key = ?3`, b.name, id.Collection, id.Key, b.bound(id.Collection))
+	r, err := b.confirmedRow(id)
 	if r != nil {
 		confirmed = r.Bytes(0)
 	}
@@ -78,16 +87,32 @@ func (b *rebase) touch(id protocol.RowID) (row *touchedRow, confirmed []byte, er
 	return row, confirmed, err
 }
 
-// drop removes an item that leaves the confirmed rows as they are.
-func (b *rebase) drop(e *item) error {
-	for i := range e.Ops {
-		row, _, err := b.touch(e.Ops[i].Row())
+// touchAll has finish work an item's rows out anew.
+func (b *rebase) touchAll(e *item) error {
+	for _, w := range e.writes() {
+		row, _, err := b.touch(w.Row())
 		if err != nil {
 			return err
 		}
 		row.predicted = false
 	}
+	return nil
+}
+
+// drop removes an item that leaves the confirmed rows as they are.
+func (b *rebase) drop(e *item) error {
+	if err := b.touchAll(e); err != nil {
+		return err
+	}
 	return b.remove(e)
+}
+
+// link puts a held item back on top of its rows.
+func (b *rebase) link(e *item) error {
+	if err := b.touchAll(e); err != nil {
+		return err
+	}
+	return b.eachRowOf(e, `INSERT OR IGNORE INTO hostd_outbox_rows VALUES(?, ?, ?)`)
 }
 
 // overlay applies writes whatever their preconditions: a blocked write stays
@@ -102,8 +127,15 @@ func overlay(value []byte, writes []protocol.Write) []byte {
 }
 
 // Replay applies a page of the upstream's log, and settles the outbox's transactions in it.
-func (s *ScopeTx) Replay(page protocol.Page) error {
+// It returns how many of the others it had to apply again.
+func (s *ScopeTx) Replay(page protocol.Page) (replayed int, err error) {
 	b := s.rebase(protocol.MaxCommit)
+	err = b.replayPage(page)
+	return b.replayed, err
+}
+
+func (b *rebase) replayPage(page protocol.Page) error {
+	s := b.ScopeTx
 	at := protocol.Position{Seq: s.Stored.Cursor, Hash: s.Stored.Hash}
 	for _, logged := range page.Transactions {
 		delta, err := b.replay(logged)
@@ -124,6 +156,14 @@ func (s *ScopeTx) Replay(page protocol.Page) error {
 		}); err != nil {
 		return err
 	}
+	if b.recovered {
+		if err := s.release(); err != nil {
+			return err
+		}
+	}
+	if err := b.followSchemas(page.Head, at.Seq); err != nil {
+		return err
+	}
 	if err := b.finish(); err != nil {
 		return err
 	}
@@ -131,6 +171,12 @@ func (s *ScopeTx) Replay(page protocol.Page) error {
 }
 
 func (s *ScopeTx) advance(to protocol.Position, head protocol.Head) error {
+	if err := s.moveBases(to.Seq); err != nil {
+		return err
+	}
+	if err := s.noteEdition(head); err != nil {
+		return err
+	}
 	return s.tx.Do(`UPDATE hostd_scopes SET identity = ?, cursor = ?, hash = ?, head = ?, received_ms = ?, loaded = NULL, total = NULL WHERE name = ?`,
 		head.Identity, to.Seq, to.Hash, head.Seq, time.Now().UnixMilli(), s.name)
 }
@@ -149,6 +195,11 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 		}
 	}
 	for _, next := range logged.Rows {
+		if own == nil {
+			if err := b.hearOfOthers(next); err != nil {
+				return 0, err
+			}
+		}
 		row, confirmed, err := b.touch(next.RowID)
 		if err != nil {
 			return 0, err
@@ -166,6 +217,16 @@ func (b *rebase) replay(logged protocol.Logged) (delta int64, err error) {
 		row.predicted = row.predicted && bytes.Equal(confirmed, overlay(confirmed, ours))
 	}
 	return delta, nil
+}
+
+// hearOfOthers is for a row that another machine, or a program on the server, has written.
+func (b *rebase) hearOfOthers(row protocol.RowState) error {
+	if err := b.outdateMigrations(row.Collection); err != nil || b.Stored.Blocked == 0 {
+		return err
+	}
+	dropped, err := b.dropRecovered(row)
+	b.recovered = b.recovered || dropped
+	return err
 }
 
 // writesOn passes visit the outbox's writes to a row in order, and reports whether it has any.
@@ -191,6 +252,7 @@ func (b *rebase) writesOn(id protocol.RowID, visit func([]protocol.Write)) (bool
 			}
 		}
 		visit(rows[id])
+		b.replayed++
 	}
 }
 
@@ -285,9 +347,7 @@ func (b *rebase) showTouched(id protocol.RowID) error {
 
 // finish shows what is left, and logs the commit if any row has changed.
 func (b *rebase) finish() error {
-	for _, id := range slices.SortedFunc(maps.Keys(b.touched), func(x, y protocol.RowID) int {
-		return cmp.Or(strings.Compare(x.Collection, y.Collection), strings.Compare(x.Key, y.Key))
-	}) {
+	for _, id := range slices.SortedFunc(maps.Keys(b.touched), compareRows) {
 		if err := b.showTouched(id); err != nil {
 			return err
 		}
@@ -297,8 +357,8 @@ func (b *rebase) finish() error {
 			return err
 		}
 	}
-	if !b.tx.Changed() {
+	if !b.tx.Changed() && !b.changedSchema {
 		return nil
 	}
-	return b.tx.Log("sync-" + strings.ToLower(rand.Text()))
+	return b.tx.Log(newID("sync-"))
 }

@@ -39,14 +39,19 @@ func scopeOf(r adapter.Record) protocol.Scope {
 }
 
 // Scope returns a synced scope.
-func Scope(c *adapter.Conn, name string) (protocol.Scope, error) { return readScope(c.QueryRow, name) }
+func Scope(c *adapter.Conn, name string) (protocol.Scope, error) {
+	s, _, err := readScope(c, name)
+	return s, err
+}
 
-func readScope(queryRow func(string, ...driver.Value) (adapter.Record, error), name string) (protocol.Scope, error) {
-	r, err := queryRow(scopeSQL+` WHERE name = ?`, name)
+func readScope(c *adapter.Conn, name string) (s protocol.Scope, hasNotes bool, err error) {
+	r, err := c.QueryRow(scopeSQL+` WHERE name = ?`, name)
 	if r == nil {
-		return protocol.Scope{}, cmp.Or(err, NoScope(name))
+		return s, false, cmp.Or(err, NoScope(name))
 	}
-	return scopeOf(r), nil
+	s = scopeOf(r)
+	hasNotes, err = readNotes(c, &s)
+	return s, hasNotes, err
 }
 
 // NoScope is the error for a scope that is not bound.
@@ -60,6 +65,9 @@ func Scopes(ctx context.Context, c *adapter.Conn) (scopes []protocol.Scope, err 
 		scopes = append(scopes, scopeOf(r))
 		return true
 	})
+	for i := 0; i < len(scopes) && err == nil; i++ {
+		_, err = readNotes(c, &scopes[i])
+	}
 	return scopes, err
 }
 
@@ -70,12 +78,16 @@ type ScopeTx struct {
 
 	tx   *adapter.Tx
 	name string
+	// hasNotes says that the tables of notes.go exist.
+	hasNotes bool
+	// changes is nil until schemaChanges has read them.
+	changes []schemaChange
 }
 
 // OnScope opens a scope that is bound.
 func OnScope(tx *adapter.Tx, name string) (*ScopeTx, error) {
-	stored, err := readScope(tx.QueryRow, name)
-	return &ScopeTx{Stored: stored, tx: tx, name: name}, err
+	stored, hasNotes, err := readScope(tx.Conn(), name)
+	return &ScopeTx{Stored: stored, tx: tx, name: name, hasNotes: hasNotes}, err
 }
 
 // Bind adds collections to a scope, which it creates if need be, and puts the
@@ -91,6 +103,7 @@ func Bind(tx *adapter.Tx, scope, upstream string, collections []string, limit pr
 		scope, upstream, cmp.Or(int64(limit.Count), defaultCount), cmp.Or(limit.Bytes, defaultBytes), int64(limit.Count), limit.Bytes); err != nil {
 		return err
 	}
+	var added []string
 	for _, collection := range collections {
 		switch info, err := tx.Collection(collection); {
 		case err != nil:
@@ -99,6 +112,7 @@ func Bind(tx *adapter.Tx, scope, upstream string, collections []string, limit pr
 			if err := adopt(tx, scope, collection); err != nil {
 				return err
 			}
+			added = append(added, collection)
 		case info.Scope != scope:
 			return protocol.Errorf(protocol.Conflict, "the collection %q is bound to the scope %q already", collection, info.Scope)
 		}
@@ -110,7 +124,28 @@ func Bind(tx *adapter.Tx, scope, upstream string, collections []string, limit pr
 	if len(s.Stored.Collections) == 0 {
 		return protocol.Errorf(protocol.Invalid, "the scope %q is new: name at least one collection to sync", scope)
 	}
-	return s.Refresh()
+	if err := s.noteAdded(added); err != nil {
+		return err
+	}
+	return s.Refresh(protocol.Head{})
+}
+
+// noteAdded has the owner compare the schema versions of collections that were just bound.
+func (s *ScopeTx) noteAdded(collections []string) error {
+	for _, collection := range collections {
+		if info, err := s.tx.Collection(collection); err != nil {
+			return err
+		} else if info.Schema > 0 {
+			if err := s.noteUnchecked(collection); err != nil {
+				return err
+			}
+		}
+	}
+	if len(collections) == 0 || s.Stored.Identity == "" {
+		return nil
+	}
+	_, err := s.Ask()
+	return err
 }
 
 func checkSyncable(what, text string) error {
@@ -165,6 +200,12 @@ func adopt(tx *adapter.Tx, scope, collection string) error {
 // Unbind makes the scope's collections local again, with the rows that they
 // show, and forgets its upstream and its outbox.
 func (s *ScopeTx) Unbind() error {
+	if err := s.checkNoneHeld(); err != nil {
+		return err
+	}
+	if err := s.dropNotes(); err != nil {
+		return err
+	}
 	if err := s.tx.DoAll([]driver.Value{s.name},
 		`INSERT OR IGNORE INTO hostd_discarded SELECT seq FROM hostd_outbox WHERE scope = ?1 AND seq > 0`,
 		`DELETE FROM hostd_outbox_rows WHERE collection IN (SELECT name FROM hostd_collections WHERE scope = ?1)`,

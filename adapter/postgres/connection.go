@@ -3,6 +3,8 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,7 +20,8 @@ type session struct {
 	conns    *connGroup
 	scope    string
 	identity string
-	wake     wait.Signal
+	abilities
+	wake wait.Signal
 }
 
 func (s *session) Wake() <-chan struct{} { return s.wake }
@@ -50,7 +53,8 @@ const (
 			SELECT bool_and(has_table_privilege(name, privilege)) FROM (VALUES
 				('hostd.rows', 'INSERT'), ('hostd.rows', 'UPDATE'), ('hostd.rows', 'DELETE'),
 				('hostd.scopes', 'INSERT'), ('hostd.scopes', 'UPDATE'),
-				('hostd.log', 'INSERT'), ('hostd.changes', 'INSERT'), ('hostd.receipts', 'INSERT')) AS needed (name, privilege))
+				('hostd.log', 'INSERT'), ('hostd.changes', 'INSERT'), ('hostd.receipts', 'INSERT')) AS needed (name, privilege)),
+		'hostd.scopes'::regclass::oid::bigint, to_jsonb(u) ? 'revision', to_jsonb(s) -> 'schemas'
 		FROM hostd.upstream u LEFT JOIN hostd.scopes s ON s.scope = $1`
 
 	logSQL = `SELECT l.seq, l.hash, coalesce(l.id, ''), l.request, c.collection, c.key, c.value::text
@@ -59,6 +63,9 @@ const (
 		LEFT JOIN LATERAL (SELECT * FROM hostd.changes WHERE scope = $1 AND seq = l.seq OFFSET 0) c ON true
 		WHERE l.total <= $4::bigint ORDER BY l.seq`
 
+	// Once a receipt is acknowledged, the log stands in for it.
+	loggedSQL = ` UNION ALL SELECT l.id, l.request, l.seq, '', '' FROM unnest($2::text[]) AS wanted (id),
+		LATERAL (SELECT * FROM hostd.log WHERE scope = $1 AND id = wanted.id OFFSET 0) l`
 	receiptsSQL = `SELECT r.id, r.request, r.seq, r.code, r.message FROM unnest($2::text[]) AS wanted (id),
 		LATERAL (SELECT * FROM hostd.receipts WHERE scope = $1 AND id = wanted.id OFFSET 0) r`
 )
@@ -67,11 +74,13 @@ const (
 func (s *session) queueHead(batch *pgx.Batch, head *protocol.Head) {
 	batch.Queue(headSQL, s.scope).QueryRow(func(row pgx.Row) error {
 		var found int
-		if err := row.Scan(&found, &head.Identity, &head.Seq, &head.Hash, &head.Writable); err != nil {
+		if err := row.Scan(&found, &head.Identity, &head.Seq, &head.Hash, &head.Writable, &head.Edition, &head.HasSchemas, &head.Schemas); err != nil {
 			return err
 		}
 		if head.Identity != s.identity {
 			return protocol.Errorf(protocol.Failed, "the upstream's schema was replaced")
+		} else if head.HasSchemas != s.revised {
+			return protocol.Errorf(protocol.Failed, "the upstream's schema was upgraded or restored")
 		}
 		return checkFormat(found)
 	})
@@ -169,7 +178,11 @@ func rowSize(row protocol.RowState) int {
 }
 
 func (s *session) queueReceipts(batch *pgx.Batch, ids []string, each func(protocol.Verdict)) {
-	batch.Queue(receiptsSQL, s.scope, ids).Query(func(rows pgx.Rows) error {
+	query := receiptsSQL
+	if s.revised {
+		query += loggedSQL
+	}
+	batch.Queue(query, s.scope, ids).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			var (
 				verdict       protocol.Verdict
@@ -189,12 +202,10 @@ func (s *session) queueReceipts(batch *pgx.Batch, ids []string, each func(protoc
 
 // Receipts returns the stored verdicts of those ids that have one.
 func (s *session) Receipts(ctx context.Context, ids []string) ([]protocol.Verdict, error) {
-	var (
-		verdicts []protocol.Verdict
-		batch    pgx.Batch
-	)
+	var batch pgx.Batch
+	verdicts := map[string]protocol.Verdict{}
 	batch.Queue(indexesOnly)
-	s.queueReceipts(&batch, ids, func(v protocol.Verdict) { verdicts = append(verdicts, v) })
-	err := s.send(ctx, &batch)
-	return verdicts, err
+	s.queueReceipts(&batch, ids, func(v protocol.Verdict) { verdicts[v.ID] = v })
+	err := s.sendSlow(ctx, &batch)
+	return slices.Collect(maps.Values(verdicts)), err
 }

@@ -37,13 +37,22 @@ func (g *connGroup) dialer(silence time.Duration) pgconn.DialFunc {
 // allowLongSilence lets the server think for long before it answers on conn,
 // until undo. The listener still notices a server that has gone.
 func allowLongSilence(conn *pgx.Conn) (undo func()) {
+	return allowSilence(conn, 30*time.Duration(watched(conn).limit.Load()))
+}
+
+// allowSilence is allowLongSilence for a given time.
+func allowSilence(conn *pgx.Conn, patience time.Duration) (undo func()) {
+	limit := &watched(conn).limit
+	usual := limit.Swap(int64(patience))
+	return func() { limit.Store(usual) }
+}
+
+func watched(conn *pgx.Conn) *watchedConn {
 	raw := conn.PgConn().Conn()
 	if secure, ok := raw.(*tls.Conn); ok {
 		raw = secure.NetConn()
 	}
-	limit := &raw.(*watchedConn).limit
-	usual := limit.Swap(30 * limit.Load())
-	return func() { limit.Store(usual) }
+	return raw.(*watchedConn)
 }
 
 // watchedConn closes itself when a read or write makes no progress for limit.

@@ -4,28 +4,42 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/hostd/hostd/internal/protocol"
 )
 
-// Submit replays ops in Go, with the code that applied them locally, so that
+// Submit implements protocol.Connection.
+func (s *session) Submit(ctx context.Context, transactions []protocol.Transaction) ([]protocol.Verdict, error) {
+	return s.Send(ctx, protocol.Submission{Transactions: transactions})
+}
+
+// Send replays ops in Go, with the code that applied them locally, so that
 // both sides arrive at the same bytes. The whole batch is one transaction of
 // two round trips: lock and read, then write and commit.
-func (s *session) Submit(ctx context.Context, transactions []protocol.Transaction) ([]protocol.Verdict, error) {
-	verdicts, err := s.submit(ctx, transactions, nil)
-	// A constraint or trigger of the server's owner fails the whole batch: halve it down to the culprit.
-	for refused(err) && len(transactions) > 1 {
-		transactions = transactions[:len(transactions)/2]
-		verdicts, err = s.submit(ctx, transactions, nil)
+func (s *session) Send(ctx context.Context, sub protocol.Submission) ([]protocol.Verdict, error) {
+	if !s.prunes {
+		sub.Machine = ""
 	}
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok && refused(err) {
-		verdicts, err = s.submit(ctx, transactions, protocol.Coded(protocol.Conflict, protocol.CodeRefused, "the upstream refused it: %s", server.Message))
+	if len(sub.Transactions)+len(sub.Declared) == 0 {
+		return nil, s.acknowledge(ctx, sub)
+	}
+	verdicts, err := s.submit(ctx, sub)
+	// A constraint or trigger of the server's owner fails the whole batch: halve it down to the culprit.
+	for refused(err) && len(sub.Transactions) > 1 {
+		sub.Transactions = sub.Transactions[:len(sub.Transactions)/2]
+		verdicts, err = s.submit(ctx, sub)
+	}
+	if refusal, ok := errors.AsType[refusedWrite](err); ok && len(sub.Transactions) == 1 {
+		culprit := sub.Transactions[0]
+		culprit.Rejection = protocol.Coded(protocol.Conflict, protocol.CodeRefused, "the upstream refused it: %s (SQLSTATE %s)", refusal.Message, refusal.Code)
+		sub.Transactions = []protocol.Transaction{culprit}
+		verdicts, err = s.submit(ctx, sub)
 	}
 	if denied(err) {
 		return nil, protocol.Coded(protocol.Failed, protocol.CodeReadOnly, "the upstream does not let this role write: %w", err)
@@ -33,13 +47,26 @@ func (s *session) Submit(ctx context.Context, transactions []protocol.Transactio
 	return verdicts, explain(err)
 }
 
-// refused: bad data, a constraint, a size limit, or RAISE.
-func refused(err error) bool { return hasState(err, "22", "23", "54", "P0") }
+// acknowledgeSQL notes how far receipts have gone, which tells an older copy of the machine's file
+// that it may lack some. Rejections stay, as nothing else keeps a late copy of one from applying.
+const acknowledgeSQL = `WITH gone AS (DELETE FROM hostd.receipts WHERE scope = $1 AND machine = $2 AND seq BETWEEN 1 AND $3 RETURNING seq)
+	INSERT INTO hostd.machines AS m SELECT $1, $2, max(seq) FROM gone HAVING count(*) > 0
+	ON CONFLICT (scope, machine) DO UPDATE SET acknowledged = greatest(m.acknowledged, excluded.acknowledged)`
+
+func (s *session) acknowledge(ctx context.Context, sub protocol.Submission) error {
+	if sub.Machine == "" {
+		return nil
+	}
+	var batch pgx.Batch
+	batch.Queue(indexesOnly)
+	batch.Queue(acknowledgeSQL, s.scope, sub.Machine, sub.Cursor)
+	return s.sendSlow(ctx, &batch)
+}
 
 const (
 	// The server ends the transaction of a machine that stalls with the head locked.
 	writeSettings = `SELECT set_config('hostd.writing', 'on', true), set_config('idle_in_transaction_session_timeout', $1, true),
-		set_config('lock_timeout', $2, true),
+		set_config('lock_timeout', $2, true), set_config('hostd.schemas_checked', 'on', true),
 		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
 
 	rowsSQL = `SELECT r.collection, r.key, r.value::text FROM unnest($2::text[], $3::text[]) AS wanted (collection, key),
@@ -62,8 +89,28 @@ func (s *session) queueRows(batch *pgx.Batch, wanted rowColumns, each func(proto
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }
 
-func (s *session) submit(ctx context.Context, transactions []protocol.Transaction, refusal *protocol.Error) ([]protocol.Verdict, error) {
-	r := replay{rows: map[protocol.RowID][]byte{}, receipts: map[string]protocol.Verdict{}, tainted: map[protocol.RowID]bool{}, refusal: refusal}
+// queueUnseen looks at what the log has gained since the machine's cursor.
+func (s *session) queueUnseen(batch *pgx.Batch, sub protocol.Submission, r *replay) {
+	if sub.Machine != "" {
+		batch.Queue(`SELECT EXISTS (SELECT FROM hostd.machines WHERE scope = $1 AND machine = $2 AND acknowledged > $3)
+			AND NOT EXISTS (SELECT FROM hostd.log WHERE scope = $1 AND seq = $3 + 1)`, s.scope, sub.Machine, sub.Cursor).QueryRow(func(row pgx.Row) error {
+			var untraceable bool
+			if err := row.Scan(&untraceable); err != nil || !untraceable {
+				return err
+			}
+			return protocol.Errorf(protocol.Failed, "the upstream's log was compacted meanwhile")
+		})
+	}
+	if len(sub.Transactions) > 0 && sub.Transactions[0].Migration != nil {
+		batch.Queue(`SELECT EXISTS (SELECT FROM hostd.changes WHERE scope = $1 AND seq > $2 AND collection = $3)
+			OR (SELECT count(*) FROM hostd.log WHERE scope = $1 AND seq > $2) <> (SELECT seq - $2 FROM hostd.scopes WHERE scope = $1)`,
+			s.scope, sub.Cursor, sub.Transactions[0].Migration.Collection).QueryRow(func(row pgx.Row) error { return row.Scan(&r.changedSinceCursor) })
+	}
+}
+
+func (s *session) submit(ctx context.Context, sub protocol.Submission) ([]protocol.Verdict, error) {
+	transactions := sub.Transactions
+	r := replay{rows: map[protocol.RowID][]byte{}, receipts: map[string]protocol.Verdict{}, tainted: map[protocol.RowID]bool{}, strict: sub.Strict}
 	var (
 		ids    []string
 		wanted rowColumns
@@ -83,15 +130,17 @@ func (s *session) submit(ctx context.Context, transactions []protocol.Transactio
 	var read pgx.Batch
 	read.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	read.Queue(indexesOnly)
-	silence := s.upstream.silence
+	silence := max(s.upstream.silence, sub.Patience)
 	read.Queue(writeSettings, milliseconds(silence+time.Duration(size/slowUpload)*time.Second), milliseconds(silence*9/10))
 	read.Queue("SELECT hostd.lock($1)", s.scope)
 	s.queueHead(&read, &r.head)
 	s.queueReceipts(&read, ids, func(v protocol.Verdict) { r.receipts[v.ID] = v })
 	s.queueRows(&read, wanted, r.keep)
+	s.queueUnseen(&read, sub, &r)
 
 	var verdicts []protocol.Verdict
 	err := s.withConn(ctx, func(conn *pgx.Conn) error {
+		defer allowSilence(conn, silence)()
 		if err := conn.SendBatch(ctx, &read).Close(); err != nil {
 			return err
 		}
@@ -104,6 +153,9 @@ func (s *session) submit(ctx context.Context, transactions []protocol.Transactio
 			failure = cmp.Or(failure, conn.SendBatch(ctx, &batch).Close())
 			return value
 		}
+		for _, version := range sub.Declared {
+			r.declare(version)
+		}
 		for _, t := range transactions {
 			if verdicts = append(verdicts, r.decide(t)); failure != nil {
 				return failure
@@ -111,119 +163,12 @@ func (s *session) submit(ctx context.Context, transactions []protocol.Transactio
 				break
 			}
 		}
-		return conn.SendBatch(ctx, r.store(s.scope)).Close()
+		return markRefusal(conn.SendBatch(ctx, r.store(s.scope, sub)).Close())
 	})
 	if err != nil {
 		return nil, err
 	}
 	return verdicts, nil
-}
-
-const (
-	// submitBytes ends a batch early: small ops on a large document each log all of it.
-	submitBytes = 16 << 20
-	// keptBytes bounds the rows that are read ahead. The rest are read one by one.
-	keptBytes = 128 << 20
-	// maxRewritten bounds the rows that one transaction writes.
-	maxRewritten = 128 << 20
-)
-
-// replay is a batch of transactions applied in memory to the rows they touch.
-type replay struct {
-	head protocol.Head
-	// rows has all that the batch touches, but those that reread must fetch.
-	rows   map[protocol.RowID][]byte
-	kept   int
-	reread func(protocol.RowID) []byte
-
-	receipts map[string]protocol.Verdict
-	tainted  map[protocol.RowID]bool // touched by a rejected transaction
-	refusal  *protocol.Error
-
-	decided []protocol.Verdict // new receipts
-	logged  []protocol.Logged
-	size    int
-}
-
-func (r *replay) keep(row protocol.RowState) {
-	if r.kept += len(row.Value); r.kept > keptBytes {
-		delete(r.rows, row.RowID)
-	} else {
-		r.rows[row.RowID] = row.Value
-	}
-}
-
-func (r *replay) value(id protocol.RowID) []byte {
-	if value, kept := r.rows[id]; kept {
-		return value
-	}
-	return r.reread(id)
-}
-
-func (r *replay) decide(t protocol.Transaction) protocol.Verdict {
-	verdict, known := r.receipts[t.ID]
-	switch {
-	case known && !bytes.Equal(verdict.Request, t.Request):
-		verdict = protocol.Verdict{ID: t.ID, Request: t.Request,
-			Err: protocol.Coded(protocol.Conflict, protocol.CodeIDReused, "the upstream has other ops under the id %s", t.ID)}
-	case !known:
-		// A rejection is stored too, or a copy that a dead owner left on its
-		// way could apply after the user has discarded the transaction.
-		verdict = protocol.Verdict{ID: t.ID, Request: t.Request, Err: r.refusal}
-		if verdict.Err == nil {
-			verdict.Err = protocol.AsError(r.apply(t))
-		}
-		if verdict.Err == nil {
-			verdict.Seq = r.head.Seq
-		}
-		r.receipts[t.ID] = verdict
-		r.decided = append(r.decided, verdict)
-	}
-	if verdict.Err != nil {
-		for i := range t.Writes {
-			r.tainted[t.Writes[i].Row()] = true
-		}
-	}
-	return verdict
-}
-
-func (r *replay) apply(t protocol.Transaction) error {
-	next := make(map[protocol.RowID][]byte, len(t.Writes))
-	for i := range t.Writes {
-		if r.tainted[t.Writes[i].Row()] {
-			return protocol.Coded(protocol.Conflict, protocol.CodeDepends, "it builds on a rejected transaction")
-		}
-	}
-	rewritten := 0
-	for i := range t.Writes {
-		w := &t.Writes[i]
-		current, written := next[w.Row()]
-		if rewritten -= len(current); !written {
-			current = r.value(w.Row())
-		}
-		value, err := w.Apply(current)
-		if err := cmp.Or(w.Check(current), err); err != nil {
-			return err
-		}
-		if rewritten += len(value); rewritten > maxRewritten {
-			return protocol.Errorf(protocol.Conflict, "the rows that it writes are past the limit of 128 MiB: discard it, and commit it in parts")
-		}
-		next[w.Row()] = value
-	}
-	logged := protocol.Logged{ID: t.ID, Request: t.Request}
-	for id, value := range next {
-		before, after := protocol.RowState{RowID: id, Value: r.value(id)}, protocol.RowState{RowID: id, Value: value}
-		if !bytes.Equal(before.Value, value) {
-			r.head.Hash ^= before.Hash() ^ after.Hash()
-			r.rows[id] = value
-			r.size += rowSize(after)
-			logged.Rows = append(logged.Rows, after)
-		}
-	}
-	r.head.Seq++
-	logged.Position = r.head.Position
-	r.logged = append(r.logged, logged)
-	return nil
 }
 
 // rowColumns is rows as the arrays that unnest takes.
@@ -237,7 +182,7 @@ func (c *rowColumns) add(row protocol.RowState) {
 }
 
 // store returns the statements that write the outcome and commit.
-func (r *replay) store(scope string) *pgx.Batch {
+func (r *replay) store(scope string, sub protocol.Submission) *pgx.Batch {
 	var batch pgx.Batch
 	if len(r.logged) > 0 {
 		r.queueLog(&batch, scope)
@@ -252,8 +197,17 @@ func (r *replay) store(scope string) *pgx.Batch {
 		ids, requests, seqs = append(ids, v.ID), append(requests, v.Request), append(seqs, v.Seq)
 		codes, messages = append(codes, why.Code), append(messages, string(bytes.ToValidUTF8([]byte(why.Message), nil)))
 	}
-	batch.Queue("INSERT INTO hostd.receipts SELECT $1, * FROM unnest($2::text[], $3::bytea[], $4::bigint[], $5::text[], $6::text[])",
-		scope, ids, requests, seqs, codes, messages)
+	const receipts = " FROM unnest($2::text[], $3::bytea[], $4::bigint[], $5::text[], $6::text[])"
+	if sub.Machine == "" {
+		batch.Queue("INSERT INTO hostd.receipts SELECT $1, *"+receipts, scope, ids, requests, seqs, codes, messages)
+	} else {
+		batch.Queue(acknowledgeSQL, scope, sub.Machine, sub.Cursor)
+		batch.Queue("INSERT INTO hostd.receipts SELECT $1, *, $7::text"+receipts, scope, ids, requests, seqs, codes, messages, sub.Machine)
+	}
+	if r.schemasChanged {
+		schemas, _ := json.Marshal(r.head.Schemas) // it has only numbers and booleans
+		batch.Queue("UPDATE hostd.scopes SET schemas = $2::text::jsonb WHERE scope = $1", scope, string(schemas))
+	}
 	batch.Queue("COMMIT")
 	return &batch
 }
@@ -275,7 +229,8 @@ func (r *replay) queueLog(batch *pgx.Batch, scope string) {
 		seqs, hashes, sizes = append(seqs, logged.Seq), append(hashes, logged.Hash), append(sizes, int64(size))
 		ids, requests = append(ids, logged.ID), append(requests, logged.Request)
 	}
-	batch.Queue("INSERT INTO hostd.log SELECT $1, * FROM unnest($2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::bytea[])",
+	batch.Queue("INSERT INTO hostd.log SELECT $1, seq, hash, bytes, nullif(id, ''), request"+
+		" FROM unnest($2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::bytea[]) AS u (seq, hash, bytes, id, request)",
 		scope, seqs, hashes, sizes, ids, requests)
 	batch.Queue(`WITH logged AS (
 			INSERT INTO hostd.changes SELECT $1, seq, collection, key, value::json

@@ -115,6 +115,9 @@ func (u *Upstream) connect(ctx context.Context, scope string, create bool) (*ses
 	if err == nil {
 		s.identity, err = ensureSchema(ctx, s.conns.pool, create)
 	}
+	if err == nil {
+		err = s.revise(ctx)
+	}
 	if err != nil {
 		s.Close()
 		return nil, explain(err)

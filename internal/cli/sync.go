@@ -14,6 +14,7 @@ import (
 
 	"github.com/hostd/hostd"
 	"github.com/hostd/hostd/adapter/postgres"
+	"github.com/hostd/hostd/internal/cli/term"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -37,6 +38,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	flags.StringArrayVar(&config.Collections, "collection", nil, "a collection to bind, by `name`; more names may follow")
 	onDemand := flags.StringArray("on-demand", nil, "a collection, by `name`, of which to load only what members want, read-only")
 	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
+	strict := flags.Bool("strict", false, "let nothing pass a blocked transaction; stored, until --strict=false")
 	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
 	for _, l := range []struct {
 		limit              *hostd.SyncLimit
@@ -63,6 +65,9 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 			return err
 		}
 		config.Upstream, config.Collections = upstream, append(config.Collections, args...)
+		if flags.Changed("strict") {
+			config.Strict = strict
+		}
 		var options []hostd.Option
 		if len(config.Collections)+len(*onDemand) == 0 {
 			options = append(options, hostd.MustExist())
@@ -84,6 +89,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	// A machine stores all of a scope that it syncs, so one that is too large for that needs a scope of its own.
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "collection")
 	cmd.MarkFlagsMutuallyExclusive("on-demand", "once")
+	cmd.MarkFlagsMutuallyExclusive("on-demand", "strict")
 	anyCollection := func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return a.completeCollection(cmd, nil, prefix)
 	}
@@ -138,6 +144,12 @@ func (a *app) sync(cmd *cobra.Command, db *hostd.DB, config hostd.SyncConfig, on
 	a.written = "the sync was completed"
 	if status.Blocked > 0 {
 		fmt.Fprintf(os.Stderr, "hostd: %d blocked: see `hostd outbox`\n", status.Blocked)
+		for entry, err := range db.Outbox(cmd.Context(), status.Scope) {
+			if err == nil && entry.Err != nil {
+				fmt.Fprintln(os.Stderr, "hostd: the first, as", term.Escape(entry.Err.Code+": "+entry.Err.Message))
+				break
+			}
+		}
 	}
 	if status.KeptAside > 0 {
 		fmt.Fprintf(os.Stderr, "hostd: %d kept aside: see `hostd outbox aside`\n", status.KeptAside)

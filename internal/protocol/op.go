@@ -26,6 +26,9 @@ const (
 	// OpJob is only a change: the job Key of the queue Name has come to the state in Value.
 	OpJob OpKind = "job"
 
+	// OpSchema is only heard by observers, and is a write to the upstream: a migration takes the collection to the version in Value.
+	OpSchema OpKind = "schema"
+
 	// These two describe an index in Value, and are never changes.
 	OpIndex     OpKind = "index"
 	OpDropIndex OpKind = "dropIndex"

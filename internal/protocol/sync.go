@@ -32,13 +32,16 @@ type Scope struct {
 	Hash     int64
 	// Asked counts requests to sync now.
 	Asked, Answered int64
+	// Machine is this file's name upstream, and Edition the upstream's when it was last checked, or 0.
+	Machine string
+	Edition int64
 	// Term is that of the owner that last reported.
 	Term int64
 }
 
 // Batch is the next transactions to submit.
 type Batch struct {
-	Transactions []Transaction
+	Submission
 	// More says that others wait behind them.
 	More bool
 	// First lists the ids of those that have never been submitted before.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"time"
 )
 
 // Codes of sync.
@@ -17,6 +18,8 @@ const (
 	CodeRefused       = "refused"        // Conflict: a rule of the upstream's owner
 	CodeDepends       = "depends"        // Conflict: builds on a blocked transaction
 	CodeDiscarded     = "discarded"      // Conflict: taken out of the outbox unconfirmed
+	CodeRestored      = "restored"       // Conflict: the upstream had confirmed the row, and has lost it
+	CodeMaybeApplied  = "maybe_applied"  // Conflict: another copy of the file may have sent it
 )
 
 // Upstream is the authority for synced scopes: for each, an ordered log of
@@ -38,14 +41,21 @@ type Connection interface {
 	// Log returns the head and the transactions that follow after and fit in
 	// limit, as of one moment. It may start later if the log was compacted.
 	Log(ctx context.Context, after int64, limit Limit) (Page, error)
-	// Snapshot passes all rows as of the head that it returns to each, in
-	// batches, with the number of rows in all.
+	// Snapshot passes all rows as of the head that it returns to each, in batches
+	// and in the order of their collections' and keys' bytes, with the number of rows in all.
 	Snapshot(ctx context.Context, each func(rows []RowState, total int64) error) (Head, error)
-	// Submit applies transactions in order, each at most once however often it
-	// is sent. It answers for the first or more of them.
+	// Send applies transactions in order, each at most once however often it
+	// is sent. It answers for the first or more of them, if there are any.
+	Send(ctx context.Context, submission Submission) ([]Verdict, error)
+	// Submit is Send of just transactions. Programs could reach it in the first release.
 	Submit(ctx context.Context, transactions []Transaction) ([]Verdict, error)
 	// Receipts returns the stored verdicts of those ids that have one.
 	Receipts(ctx context.Context, ids []string) ([]Verdict, error)
+	// Lineage says what the upstream knows of a machine, and of the place in the log that it has reached.
+	Lineage(ctx context.Context, machine string, cursor int64) (Lineage, error)
+	// WrittenWithin passes to each, in batches, the rows that the log shows as changed within the last
+	// span of time, and reports whether the log reaches back so far.
+	WrittenWithin(ctx context.Context, span time.Duration, each func([]RowID) error) (all bool, err error)
 	Close()
 }
 
@@ -61,6 +71,55 @@ type Head struct {
 	// Identity is the same for an upstream and for its restored dumps.
 	Identity string
 	Writable bool
+	// Edition changes when the upstream is loaded from a dump.
+	Edition int64
+	// HasSchemas says that it can store schema versions, and Schemas has them by collection.
+	HasSchemas bool
+	Schemas    map[string]Schema
+}
+
+// Schema is a collection's schema version upstream.
+type Schema struct {
+	Version int64 `json:"version"`
+	// Seq is the place in the log from which it holds.
+	Seq int64 `json:"seq"`
+	// Raised says that the rows were of another before. A writer must then know its own.
+	Raised bool `json:"raised"`
+}
+
+// Migration takes a collection from one schema version to another.
+type Migration struct {
+	Collection string
+	From, To   int64
+}
+
+// StaleMigration rejects one that would overwrite, or pass over, rows that it has not seen.
+func StaleMigration(m Migration) *Error {
+	return Coded(Conflict, CodeSchema, "%q has rows upstream that the migration to schema version %d has not seen: run that migration again", m.Collection, m.To)
+}
+
+// Lineage relates the upstream's log to a machine's cursor.
+type Lineage struct {
+	// Hash is the state hash at the cursor, or nil if the log does not have that place.
+	Hash *int64
+	// Unbroken says that the log has all that follows the cursor.
+	Unbroken bool
+	// Acknowledged is the last cursor that the machine, or a copy of its file, has acknowledged.
+	Acknowledged int64
+}
+
+// Submission is what a machine sends at once.
+type Submission struct {
+	// Machine, unless empty, has replayed the log up to Cursor, and so needs none of its receipts up to there.
+	Machine string
+	Cursor  int64
+	// Declared are the versions that the machine has, and the upstream lacks, with no migration to send.
+	Declared     []Migration
+	Transactions []Transaction
+	// Strict has a rejection reject all that follow it.
+	Strict bool
+	// Patience, if longer than usual, is how long the upstream may take in silence.
+	Patience time.Duration
 }
 
 // Page is a stretch of a scope's log.
@@ -98,6 +157,13 @@ type Transaction struct {
 	ID      string
 	Request []byte
 	Writes  []Write
+	// Schemas are the versions at which its collections were written. With AnySchema they need not be the upstream's.
+	Schemas   map[string]int64
+	AnySchema bool
+	// Migration is set if it is one. It is then the submission's only transaction.
+	Migration *Migration
+	// Rejection, if set, is its verdict unless it has one already.
+	Rejection *Error
 }
 
 // Verdict is the upstream's answer to a transaction: its place in the log, or

@@ -33,6 +33,8 @@ type Engine struct {
 	page       protocol.Page
 	reported   protocol.SyncProgress
 	fetched    time.Time
+	// patience is how long the next submit may take, if earlier ones have been cut off.
+	patience time.Duration
 }
 
 // Run returns when ctx ends, the term is over, or sync cannot go on.
@@ -97,15 +99,17 @@ func (e *Engine) do(ctx context.Context, action Action) (err error) {
 	case Apply:
 		page := e.page
 		e.page = protocol.Page{}
-		if err = e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Replay(page) }); err == nil {
+		var replayed int
+		if err = e.Store.update(ctx, func(s *outbox.ScopeTx) (err error) { replayed, err = s.Replay(page); return err }); err == nil {
 			e.reported.Head = page.Head.Seq
+			m.Rebased(replayed)
 			m.Applied(page.Transactions[len(page.Transactions)-1].Position)
 		}
 	case Snapshot:
 		return e.snapshot(ctx)
 	case Verify:
 		var hash int64
-		if hash, err = e.Store.verify(ctx); err == nil {
+		if hash, err = e.Store.verify(ctx, m.head); err == nil {
 			m.Verified(hash)
 		}
 	case Send:
@@ -132,6 +136,9 @@ func (e *Engine) report(ctx context.Context) error {
 	if now == before {
 		return nil
 	}
+	if now.Answered > before.Answered {
+		e.acknowledge(ctx)
+	}
 	if now.State != before.State || now.Err != before.Err {
 		e.Log.Debug("sync", "scope", e.Store.Name, "state", now.State, "error", e.machine.err)
 	}
@@ -142,46 +149,10 @@ func (e *Engine) report(ctx context.Context) error {
 	return nil
 }
 
-func (e *Engine) snapshot(ctx context.Context) error {
-	if err := e.Store.update(ctx, (*outbox.ScopeTx).ClearStage); err != nil {
-		return err
-	}
-	var hash, loaded int64
-	head, err := e.connection.Snapshot(ctx, func(rows []protocol.RowState, total int64) error {
-		for _, row := range rows {
-			hash ^= row.Hash()
-		}
-		loaded += int64(len(rows))
-		return e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Stage(rows, loaded, total) })
-	})
-	if err != nil {
-		return err
-	}
-	if hash != head.Hash {
-		return protocol.Coded(protocol.Failed, protocol.CodeHash,
-			"the upstream's rows do not add up to its own hash, so they were changed directly: if they are right, run SELECT hostd.rehash(SCOPE) there")
-	}
-	// The snapshot may hold transactions whose reply was lost. They must leave
-	// the outbox with the swap, or an increment would show twice.
-	sent, err := e.Store.sent(ctx)
-	if err != nil {
-		return err
-	}
-	verdicts, err := e.connection.Receipts(ctx, sent)
-	if err != nil {
-		return err
-	}
-	if err := e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.Swap(head, verdicts) }); err != nil {
-		return err
-	}
-	e.machine.Loaded(head)
-	return nil
-}
-
 func (e *Engine) send(ctx context.Context) error {
 	var batch protocol.Batch
 	err := e.Store.update(ctx, func(s *outbox.ScopeTx) (err error) {
-		batch, err = s.Take(e.Limits.Page)
+		batch, err = s.Take(e.machine.head, e.machine.PageLimit())
 		return err
 	})
 	if err != nil {
@@ -191,8 +162,8 @@ func (e *Engine) send(ctx context.Context) error {
 		verdicts []protocol.Verdict
 		last     int64
 	)
-	if len(batch.Transactions) > 0 {
-		verdicts, err = e.connection.Submit(ctx, batch.Transactions)
+	if len(batch.Transactions)+len(batch.Declared) > 0 {
+		verdicts, err = e.submit(ctx, batch.Submission)
 		if errors.Is(err, errReadOnly) {
 			return cmp.Or(e.Store.update(ctx, func(s *outbox.ScopeTx) error { return s.PutBack(batch) }), err)
 		} else if err != nil {
@@ -205,8 +176,40 @@ func (e *Engine) send(ctx context.Context) error {
 	for _, verdict := range verdicts {
 		last = max(last, verdict.Seq)
 	}
+	if len(batch.Declared) > 0 { // it has taken a place in the log, or another machine's has
+		last = max(last, e.machine.cursor.Seq+1)
+	}
 	e.machine.Sent(last, batch.More || len(verdicts) < len(batch.Transactions))
 	return nil
+}
+
+// submit gives the upstream more time after each failure, so that one that is merely slow gets through in the end.
+func (e *Engine) submit(ctx context.Context, submission protocol.Submission) ([]protocol.Verdict, error) {
+	const growth = 4
+	submission.Patience = e.patience
+	start := time.Now()
+	verdicts, err := e.connection.Send(ctx, submission)
+	if needed := min(growth*time.Since(start), time.Hour); err != nil {
+		e.patience = max(e.patience, needed)
+	} else {
+		e.patience = min(e.patience, max(needed, e.patience/2))
+	}
+	return verdicts, err
+}
+
+// acknowledge lets the upstream drop the last receipts before a member is answered that may then exit.
+// Otherwise that goes with the next submit, so a failure here costs nothing.
+func (e *Engine) acknowledge(ctx context.Context) {
+	if e.connection == nil || !e.machine.head.Writable {
+		return
+	}
+	scope, err := e.Store.scope(ctx)
+	if err == nil {
+		_, err = e.connection.Send(ctx, protocol.Submission{Machine: scope.Machine, Cursor: scope.Cursor})
+	}
+	if err != nil {
+		e.Log.Debug("acknowledging receipts", "scope", e.Store.Name, "error", err)
+	}
 }
 
 // listen passes on what has happened during an action, without waiting.

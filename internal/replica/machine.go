@@ -35,6 +35,8 @@ type Limits struct {
 	// Live bounds the backlog that a live scope takes in one step. Past it, the
 	// scope is no longer live until it has replayed the log.
 	Live protocol.Limit
+	// Elastic lets their counts grow with the work that a page causes.
+	Elastic bool
 }
 
 const (
@@ -54,6 +56,7 @@ type Machine struct {
 
 	reached    bool // some connection has succeeded
 	failures   int  // since the scope was last in step
+	rebased    int  // how many of the outbox's transactions the last page had applied again
 	asked      int64
 	answered   int64
 	connection connectionState
@@ -96,10 +99,25 @@ func (m *Machine) Limit() protocol.Limit {
 	case m.identity == "":
 		return protocol.Limit{}
 	case m.state == protocol.SyncLive:
-		return m.limits.Live
+		return m.stretched(m.limits.Live)
 	}
-	return m.limits.Page
+	return m.PageLimit()
 }
+
+// PageLimit is how much a Send may submit.
+func (m *Machine) PageLimit() protocol.Limit { return m.stretched(m.limits.Page) }
+
+// stretched keeps the cost linear where each page changes a row that has many pending
+// writes, which must then all be applied again: a page is no shorter than that work.
+func (m *Machine) stretched(limit protocol.Limit) protocol.Limit {
+	if m.limits.Elastic {
+		limit.Count = max(limit.Count, m.rebased)
+	}
+	return limit
+}
+
+// Rebased says for how many pending transactions that was so, in the page just stored.
+func (m *Machine) Rebased(count int) { m.rebased = count }
 
 // Backoff is how long to Rest, given a random number in [0, 1).
 func (m *Machine) Backoff(random float64) time.Duration {

@@ -54,28 +54,6 @@ func TestACompactedLogLeadsToASnapshotThatChangesOnlyWhatDiffers(t *testing.T) {
 	same(t, len(heard[0].Changes), 2)
 }
 
-func TestAServerRestoredFromAnOlderDumpWinsAndTheOutboxSurvives(t *testing.T) {
-	for _, since := range []int{0, 1, 2} { // its log ends before, at and after the cursor
-		t.Run(fmt.Sprint(since), func(t *testing.T) {
-			server := pgtest.Parallel(t)
-			m := synced(t, server.URL())
-			m.commit(put("old", `{}`))
-			m.once(server.URL())
-			restore := server.Dump(t)
-			m.commit(put("lost", `{}`))
-			m.once(server.URL())
-			m.commit(put("pending", `{}`))
-			restore()
-			for range since {
-				server.Exec(t, `SELECT hostd.put('default', 'c', 'old', '{}')`)
-			}
-			m.once(server.URL())
-			same(t, m.rows(), "old={} pending={}")
-			same(t, serverRows(t, server), m.rows())
-		})
-	}
-}
-
 func TestATamperedLocalRowIsPutRight(t *testing.T) {
 	server := pgtest.Parallel(t)
 	m := newMachine(t, hostd.WithSync(config(server.URL())))

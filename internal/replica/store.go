@@ -61,8 +61,8 @@ func (s *Store) update(ctx context.Context, change func(*outbox.ScopeTx) error) 
 }
 
 // verify hashes the confirmed rows, without the writer lock.
-func (s *Store) verify(ctx context.Context) (hash int64, err error) {
-	if err := s.update(ctx, (*outbox.ScopeTx).Refresh); err != nil {
+func (s *Store) verify(ctx context.Context, head protocol.Head) (hash int64, err error) {
+	if err := s.update(ctx, func(scope *outbox.ScopeTx) error { return scope.Refresh(head) }); err != nil {
 		return 0, err
 	}
 	err = s.Member.Snapshot(ctx, func(c *adapter.Conn, _ int64) (err error) {
@@ -70,14 +70,6 @@ func (s *Store) verify(ctx context.Context) (hash int64, err error) {
 		return err
 	})
 	return hash, err
-}
-
-func (s *Store) sent(ctx context.Context) (ids []string, err error) {
-	err = s.Member.Read(ctx, func(c *adapter.Conn) (err error) {
-		ids, err = outbox.Sent(ctx, c, s.Name)
-		return err
-	})
-	return ids, err
 }
 
 // judge stores the verdicts that replaying the log after cursor will not bring.

@@ -22,6 +22,7 @@ type Config struct {
 	Upstream           protocol.Upstream
 	Collections        []string
 	Page, Live, Outbox protocol.Limit
+	Strict             *bool
 }
 
 // Syncs is one member's part in the synced scopes of its database. All that
@@ -56,8 +57,9 @@ func (c *Config) check() error {
 
 func (c *Config) limits() Limits {
 	return Limits{
-		Page: protocol.Limit{Count: cmp.Or(c.Page.Count, 256), Bytes: cmp.Or(c.Page.Bytes, 32<<20)},
-		Live: protocol.Limit{Count: cmp.Or(c.Live.Count, 512), Bytes: cmp.Or(c.Live.Bytes, 8<<20)},
+		Page:    protocol.Limit{Count: cmp.Or(c.Page.Count, 256), Bytes: cmp.Or(c.Page.Bytes, 32<<20)},
+		Live:    protocol.Limit{Count: cmp.Or(c.Live.Count, 512), Bytes: cmp.Or(c.Live.Bytes, 8<<20)},
+		Elastic: c.Page.Count == 0 && c.Live.Count == 0,
 	}
 }
 
@@ -135,7 +137,14 @@ func (y *Syncs) bind(ctx context.Context, c *Config) error {
 		return err
 	}
 	return y.update(ctx, func(tx *adapter.Tx) error {
-		return outbox.Bind(tx, c.Scope, c.Upstream.String(), c.Collections, c.Outbox)
+		if err := outbox.Bind(tx, c.Scope, c.Upstream.String(), c.Collections, c.Outbox); err != nil || c.Strict == nil {
+			return err
+		}
+		s, err := outbox.OnScope(tx, c.Scope)
+		if err != nil {
+			return err
+		}
+		return s.SetStrict(*c.Strict)
 	})
 }
 

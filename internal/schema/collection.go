@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hostd/hostd/adapter"
+	"github.com/hostd/hostd/adapter/outbox"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -43,6 +44,11 @@ func Migrate(ctx context.Context, m *member.Member, collection string, version i
 		return false, err
 	}
 	m.DeclareSchema(collection, version)
+	if migration != nil && stored <= version && !m.ReadOnly() {
+		if stored, err = takeBackStale(ctx, m, collection, stored); err != nil {
+			return false, err
+		}
+	}
 	if stored < version {
 		if m.ReadOnly() {
 			return false, adapter.SchemaMismatch(collection, version, stored)
@@ -60,6 +66,22 @@ func Migrate(ctx context.Context, m *member.Member, collection string, version i
 	return err == nil && stored < version, err
 }
 
+// takeBackStale undoes an earlier migration of a synced collection that the upstream has rejected, and returns the stored version.
+// That is a commit of its own, as the next migration reads what is committed.
+func takeBackStale(ctx context.Context, m *member.Member, collection string, stored int64) (int64, error) {
+	scope, err := member.Read(ctx, m, func(conn *adapter.Conn) (string, error) {
+		scope, _, err := outbox.StaleMigration(conn, collection)
+		return scope, err
+	})
+	if scope == "" || err != nil {
+		return stored, err
+	}
+	if err := m.Update(ctx, func(tx *adapter.Tx) error { return outbox.TakeBackStale(tx, collection) }); err != nil {
+		return stored, err
+	}
+	return Stored(ctx, m, collection)
+}
+
 // apply logs all that the migration does as one commit.
 func apply(ctx context.Context, m *member.Member, tx *adapter.Tx, collection string, from, to int64, migration Migration) error {
 	hasRows, err := tx.HasRows(collection)
@@ -67,7 +89,7 @@ func apply(ctx context.Context, m *member.Member, tx *adapter.Tx, collection str
 		err = protocol.Coded(protocol.Conflict, protocol.CodeSchema, "%q has rows at schema version %d, and no migration to version %d was given", collection, from, to)
 	}
 	if err == nil {
-		err = tx.SetSchema(collection, to)
+		err = tx.BeginMigration(collection, to)
 	}
 	if err == nil && migration != nil {
 		tx.LimitChanges(maxChanges)

@@ -262,7 +262,7 @@ func (d *Database) Dump(t testing.TB) (restore func()) {
 	}
 	file := d.Name + ".dump"
 	run("pg_dump", "-Fc", "-f", file)
-	return func() { run("pg_restore", "--clean", "--single-transaction", file) }
+	return func() { run("pg_restore", "--clean", "--if-exists", "--single-transaction", file) }
 }
 
 // supervise keeps the thread that started cmd alive for as long as cmd runs:
