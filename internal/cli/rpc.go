@@ -27,8 +27,10 @@ and exits at the end of its input once it has answered. docs/rpc.md is the refer
 				return err
 			}
 			var wrote atomic.Bool
-			err = rpc.Serve(cmd.Context(), db, asText(rpcInput()), system.Quietly(os.Stdout),
-				rpc.Options{Timeout: a.timeout, AwaitHangUp: proc.AwaitHangUp, OnWrite: func() { wrote.Store(true) }})
+			err = rpc.Serve(cmd.Context(), db, asText(rpcInput()), system.Quietly(os.Stdout), rpc.Options{
+				Timeout: a.timeout, Upstream: os.Getenv("HOSTD_UPSTREAM"),
+				AwaitHangUp: proc.AwaitHangUp, OnWrite: func() { wrote.Store(true) },
+			})
 			if wrote.Load() && !errors.Is(err, context.Canceled) {
 				a.written = "a request that got no answer may have applied too"
 			}

@@ -29,8 +29,8 @@ func (c *call) reply(result any, err error) {
 
 // replyToWrite is reply for a call that has written, unless err says otherwise.
 func (c *call) replyToWrite(result any, err error) {
-	if err == nil && c.server.onWrite != nil {
-		c.server.onWrite()
+	if err == nil {
+		c.server.wrote()
 	}
 	c.reply(result, err)
 }

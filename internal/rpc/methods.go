@@ -60,6 +60,9 @@ var methods = map[string]handler{
 	"unschedule": writing(handleUnschedule),
 	"schedules":  reading(handleSchedules),
 
+	"sync":          changing(handleSync),
+	"syncOnce":      changing(handleSyncOnce),
+	"unbind":        writing(handleUnbind),
 	"syncStatus":    reading(handleSyncStatus),
 	"watchSync":     ordered(handleWatchSync),
 	"syncNow":       waiting(handleSyncNow),

@@ -23,6 +23,8 @@ type Options struct {
 	// OnWrite, if set, is called from any goroutine when a write has been made,
 	// before the attempt to answer it.
 	OnWrite func()
+	// Upstream is the address for a sync that gives none.
+	Upstream string
 }
 
 // server is one client's connection.
@@ -42,6 +44,9 @@ type server struct {
 	subscriptions subscriptions
 	sourceCalls   sourceCalls
 	workers       clientWorkers
+	upstreams     upstreams
+	// bindings are by scope. Only the steps of order use the map.
+	bindings map[string]*binding
 }
 
 // Serve answers the requests that come from in, as UTF-8, on out. It returns nil
@@ -51,6 +56,7 @@ type server struct {
 // way, as may AwaitHangUp in any case. Serve does not close db.
 func Serve(ctx context.Context, db *hostd.DB, in io.Reader, out io.Writer, options Options) error {
 	s := &server{db: db, timeout: cmp.Or(options.Timeout, wait.DefaultTimeout), onWrite: options.OnWrite, order: newOrder()}
+	s.upstreams.fallback, s.bindings = options.Upstream, map[string]*binding{}
 	s.conn = jsonrpc.NewConn(out, s.abandon)
 	s.ctx, s.quit = context.WithCancelCause(ctx)
 	defer s.quit(nil)
@@ -100,6 +106,13 @@ func (s *server) abandonOnHangUp(await func() error) {
 	}
 	if err := await(); err != nil {
 		s.abandon(err)
+	}
+}
+
+// wrote calls [Options.OnWrite].
+func (s *server) wrote() {
+	if s.onWrite != nil {
+		s.onWrite()
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hostd/hostd/internal/dev/pgtest"
 )
 
 var (
@@ -34,8 +36,12 @@ func TestTheExamplesOfTheRPCReferenceRun(t *testing.T) {
 	for _, at := range examples {
 		t.Run(fmt.Sprint("line ", 1+strings.Count(page[:at[0]], "\n")), func(t *testing.T) {
 			db, clients := filepath.Join(t.TempDir(), "test.db"), map[string]*running{}
+			example := page[at[2]:at[3]]
+			if strings.Contains(example, exampleUpstream) {
+				example = strings.ReplaceAll(example, exampleUpstream, pgtest.Parallel(t).URL())
+			}
 			var steps [][]string
-			for line := range strings.Lines(page[at[2]:at[3]]) {
+			for line := range strings.Lines(example) {
 				step := rpcStep.FindStringSubmatch(strings.TrimSpace(line))
 				if step == nil {
 					t.Fatalf("%q is neither sent nor received", line)
