@@ -27,11 +27,11 @@ func TestTheNeovimClient(t *testing.T) {
 	output(t, nvim(t, t.TempDir(), "nvim/test/client.lua"))
 }
 
-// example writes the first block of code in a language in docs/editors.md to a file, with an ending.
-func example(t *testing.T, language, file, ending string) string {
+// example writes the first block of code in a language under a heading of docs/editors.md to a file, with an ending.
+func example(t *testing.T, heading, language, file, ending string) string {
 	page, err := os.ReadFile("../docs/editors.md")
 	check(t, err)
-	code := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(page)[1]
+	code := regexp.MustCompile("(?s)\n## " + heading + "\n.*?```" + language + "\n(.*?)```").FindSubmatch(page)[1]
 	check(t, os.WriteFile(file, append(code, ending...), 0o600))
 	return file
 }
@@ -44,7 +44,7 @@ func TestThePackedNodeClientInstallsAndRunsTheExampleOfTheDocs(t *testing.T) {
 	npm("install", "--prefix", dir, "./"+npm("pack", here(t, "node")))
 	_, err := os.Stat(filepath.Join(dir, "node_modules/hostd/hostd.d.ts"))
 	check(t, err)
-	script := example(t, "js", filepath.Join(dir, "example.mjs"), "")
+	script := example(t, "Node", "js", filepath.Join(dir, "example.mjs"), "")
 	for _, want := range []string{"1", "2"} { // it exits by itself, though it never closes
 		if got := output(t, command(t, dir, "node", script)); !strings.Contains(got, "visits: "+want) {
 			t.Errorf("run %s printed %s", want, got)
@@ -54,7 +54,7 @@ func TestThePackedNodeClientInstallsAndRunsTheExampleOfTheDocs(t *testing.T) {
 
 func TestThePluginOfTheDocsRunsAndItsLastCommitOutlivesTheEditor(t *testing.T) {
 	dir := t.TempDir()
-	script := example(t, "lua", filepath.Join(dir, "example.lua"), `vim.cmd("silent edit a.txt") vim.cmd("qall!")`)
+	script := example(t, "Neovim", "lua", filepath.Join(dir, "example.lua"), `vim.cmd("silent edit a.txt") vim.cmd("qall!")`)
 	output(t, nvim(t, dir, script))
 	if got := output(t, command(t, dir, "hostd", "export", "files", "--db", "nvim/visits.db")); got != `{"visits":1}` {
 		t.Errorf("the rows are %s", got)

@@ -107,6 +107,7 @@ export interface Status {
   roles: { kind: string; name: string; term: number; member: string; pid: number }[];
   sources?: SourceStatus[];
   queues?: QueueStats[];
+  sync?: SyncStatus[];
 }
 
 /** Leaving a `for await` loop closes the stream, and so does closing the database. */
@@ -281,7 +282,90 @@ export interface Queue<T> {
   schedules(): Promise<Schedule<T>[]>;
 }
 
-export interface Database {
+/** A number of transactions, and their size. One that is left out takes its default. */
+export interface SyncLimit { count?: number; bytes?: number }
+export interface ScopeOptions {
+  /** The default is `default`. */
+  scope?: string;
+  timeoutMs?: number;
+}
+/** `timeoutMs` bounds the binding, and all of `syncOnce`. */
+export interface SyncOnceOptions extends ScopeOptions {
+  /** PostgreSQL's address. The default is `$HOSTD_UPSTREAM`, as it was when hostd started. */
+  upstream?: string;
+  /** They are added to those that the scope has. */
+  collections?: string[];
+  /** Bounds a step of a replay, and a submit. */
+  page?: SyncLimit;
+  /** Bounds the backlog of a live scope. */
+  live?: SyncLimit;
+  /** Bounds the outbox, and is stored. */
+  outbox?: SyncLimit;
+  /** How long the server may be silent before the connection counts as lost. The default is 10,000. */
+  silenceMs?: number;
+}
+export interface SyncOptions extends SyncOnceOptions {
+  /** In place of `collections`: read-only ones, of which only what members demand is loaded. */
+  onDemand?: string[];
+  /** Hears why sync has stopped, such as a refused login or an unbind. The default emits a warning. */
+  onError?: (error: HostdError) => void;
+}
+export type SyncState = 'connecting' | 'syncing' | 'live' | 'reconnecting' | 'resyncing' | 'unsupported' | 'failed' | 'closed';
+export type SyncError = Pick<HostdError, 'kind' | 'code' | 'message'>;
+export interface SyncStatus {
+  scope: string;
+  collections: string[];
+  /** With no password. */
+  upstream: string;
+  state: SyncState;
+  /** How far the upstream's log has been applied, of `head`. */
+  cursor: number;
+  head: number;
+  writable: boolean;
+  /** The scope has been loaded whole, with nothing kept aside. */
+  complete: boolean;
+  pending: number;
+  blocked: number;
+  keptAside: number;
+  /** During a snapshot, so many rows of `total` have arrived. */
+  loaded?: number;
+  total?: number;
+  lastError?: SyncError;
+  lastSent?: string;
+  lastReceived?: string;
+}
+/** An op as it is replayed upstream. `if` is the fingerprint of the value that the row must have. */
+export interface OutboxOp { op: 'put' | 'insert' | 'patch' | 'incr' | 'delete' | 'check'; collection: string; key: string; value?: Document; field?: string; by?: number | bigint; if?: string; adopt?: true }
+/** `id` and `version` are those of the commit, and `error` says why it is blocked. */
+export interface OutboxEntry { scope: string; id: string; version: number; created: string; state: 'pending' | 'blocked'; error?: SyncError; ops: OutboxOp[] }
+/** Some transactions, or all that are blocked. A `scope` leaves out all others. */
+export type OutboxSelection = ({ ids: string[]; blocked?: undefined } | { blocked: true; ids?: undefined }) & { scope?: string; timeoutMs?: number };
+
+/** The calls of a database that sync it through PostgreSQL. */
+export interface SyncCalls {
+  /** Resolves once the scope is bound, also offline, and syncs it whenever this member is the one chosen to. Closing leaves it bound. */
+  sync(options?: SyncOptions): Promise<Registration>;
+  /** Syncs until the scope has caught up and has nothing left to send. Blocked transactions may remain. */
+  syncOnce(options?: SyncOnceOptions): Promise<SyncStatus>;
+  /** Makes the scope's collections local again, with the rows that they show. It drops the outbox, and ends the scope's sync. */
+  unbind(options?: ScopeOptions): Promise<void>;
+  syncStatus(): Promise<SyncStatus[]>;
+  /** Yields each scope's status, and again when it changes. */
+  watchSync(): Promise<Stream<SyncStatus>>;
+  /** Has the member that syncs the scope catch up, check its rows and send the outbox, and waits for that. */
+  syncNow(options?: ScopeOptions): Promise<void>;
+  waitLive(options?: ScopeOptions): Promise<void>;
+  /** Resolves once the upstream has the commit of a receipt's version. It is a conflict if that is blocked or discarded. */
+  waitConfirmed(version: number, options?: { timeoutMs?: number }): Promise<void>;
+  /** Lists the unconfirmed transactions in order: up to `limit`, which is 1,000 by default. */
+  outbox(options?: { scope?: string; blocked?: boolean; limit?: number }): Promise<OutboxEntry[]>;
+  /** Sends blocked transactions again, with `force` less their preconditions. Resolves to how many it chose. */
+  retry(which: OutboxSelection & { force?: boolean }): Promise<number>;
+  /** Takes transactions out of the outbox, and rolls their rows back. Resolves to how many it chose. */
+  discard(which: OutboxSelection): Promise<number>;
+}
+
+export interface Database extends SyncCalls {
   collection<T extends object = Document>(name: string): Collection<T>;
   queue<T = Json>(name: string): Queue<T>;
   /** Applies the ops whole or not at all, once, and in the order of the calls. */

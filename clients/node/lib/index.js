@@ -8,6 +8,7 @@ const { lead, lock } = require('./coordination');
 const { HostdError } = require('./error');
 const { makeQueue } = require('./queue');
 const { openStream } = require('./stream');
+const { makeSyncCalls } = require('./sync');
 
 const idPrefix = randomUUID();
 let idCount = 0;
@@ -54,6 +55,7 @@ function makeDatabase(connection, fences) {
       }),
     lock: (name, options) => lock(connection, name, options),
     lead: (role, job, options) => lead(connection, role, (term, signal) => job({ db: makeDatabase(connection, { ...fences, fence: { role, term } }), term, signal }), options),
+    ...makeSyncCalls(connection),
     request: (method, params = {}) => connection.request(method, params),
     subscribe: (method, params = {}) => subscribe(connection, method, params),
     close: () => connection.close(),

@@ -2,37 +2,9 @@
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const fs = require('node:fs');
-const { tmpdir } = require('node:os');
 const { join } = require('node:path');
-const { test } = require('node:test');
 const { open, HostdError } = require('..');
-
-// group gives a test a fresh database, and a function that opens a member of it.
-function group(name, body) {
-  test(name, { timeout: 60_000 }, async () => {
-    const dir = fs.mkdtempSync(join(tmpdir(), 'hostd-'));
-    const opened = [];
-    try {
-      await body(async () => opened[opened.push(await open(join(dir, 'test.db'))) - 1], dir);
-    } finally {
-      await Promise.all(opened.map((db) => db.close()));
-      fs.rmSync(dir, { recursive: true });
-    }
-  });
-}
-
-async function childOf(db) {
-  const { member, members } = await db.status();
-  return members.find(({ id }) => id === member).pid;
-}
-const next = async (stream) => (await stream.next()).value;
-const failure = (kind, code) => (error) => error instanceof HostdError && error.kind === kind && error.code === code;
-async function until(stream, wanted) {
-  for (;;) {
-    const item = await next(stream);
-    if (wanted(item)) return item;
-  }
-}
+const { group, childOf, next, failure, until } = require('./support');
 
 group('documents come back as they went in, with large integers as bigints', async (member) => {
   const rows = (await member()).collection('c');

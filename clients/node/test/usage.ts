@@ -24,6 +24,13 @@ export async function usage(): Promise<number> {
   }
   // @ts-expect-error the past cannot be written
   await files.at(1).delete('a');
+  const sync = await db.sync({ collections: ['files'], outbox: { count: 10 }, onError: (error) => error.code });
+  await db.retry({ ids: (await db.outbox({ blocked: true })).map((entry) => entry.id), force: true });
+  // @ts-expect-error transactions are chosen in one way
+  await db.discard({ ids: ['a'], blocked: true });
+  // @ts-expect-error on-demand collections need a sync that lasts
+  await db.syncOnce({ onDemand: ['products'] });
+  await sync.close();
   for await (const commit of await db.watch()) {
     if (!commit.reset) return commit.changes.length;
   }

@@ -17,7 +17,7 @@ end
 --- Subscribes, and calls back with each item until the subscription fails or is stopped.
 ---@param connection hostd.Connection
 ---@param callback hostd.Callback
----@param describe fun(emit: fun(item: table)): { method: string, params: table, opened?: function, notified: function }
+---@param describe fun(emit: fun(item?: table)): { method: string, params: table, opened?: function, notified?: function }
 ---@return fun() stop
 function M.stream(connection, callback, describe)
   local stopped = false

@@ -6,6 +6,7 @@ local Queue = require("hostd.queue")
 local coordination = require("hostd.coordination")
 local deliver = require("hostd.deliver")
 local json = require("hostd.json")
+local sync_calls = require("hostd.sync")
 local uv = vim.uv or vim.loop
 
 ---@alias hostd.Json boolean|number|string|table|userdata vim.NIL is null
@@ -23,7 +24,7 @@ local uv = vim.uv or vim.loop
 ---@field connection hostd.Connection
 ---@field fence? { role: string, term: integer }
 ---@field claim? { job: integer, claim: integer }
-local Database = {}
+local Database = vim.tbl_extend("error", {}, sync_calls)
 Database.__index = Database
 
 local M = {}
