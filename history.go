@@ -136,6 +136,8 @@ func (c *Collection[T]) decodeRevision(stored adapter.Revision) (Revision[T], er
 func (c *Collection[T]) decodeIfAny(stored protocol.Row) (*T, error) {
 	if stored.Value == nil {
 		return nil, nil
+	} else if !json.Valid(stored.Value) {
+		return nil, protocol.Errorf(protocol.Failed, "another program has stored row %q in %q as what is not JSON: purge its history to get past it", stored.Key, c.name)
 	}
 	row, err := c.decode(stored)
 	return &row.Value, err

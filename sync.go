@@ -58,6 +58,13 @@ func (db *DB) Sync(ctx context.Context, config SyncConfig) error {
 	return db.syncs.Run(ctx, replica.Config(config))
 }
 
+// Bind is the first step of [DB.Sync] alone: it stores the binding, and connects
+// to nothing. Once it has returned, every member's writes to the collections
+// enter the outbox, and wait there until some member syncs the scope.
+func (db *DB) Bind(ctx context.Context, config SyncConfig) error {
+	return db.syncs.Bind(ctx, replica.Config(config))
+}
+
 // SyncOnce is Sync until the scope has caught up and has nothing left to send,
 // and then returns its status; blocked transactions may remain. Without a
 // deadline, it gives up after 30 s out of reach of the upstream.

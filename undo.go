@@ -9,6 +9,7 @@ import (
 	"github.com/hostd/hostd/adapter/model"
 	"github.com/hostd/hostd/internal/member"
 	"github.com/hostd/hostd/internal/protocol"
+	"github.com/hostd/hostd/internal/wait"
 )
 
 // Undo takes back up to 1,024 commits to collections that keep their history, newest first. It restores
@@ -45,6 +46,7 @@ func (db *DB) PreviewUndo(ctx context.Context, op Op) (preview UndoPreview, err 
 		return preview, err
 	}
 	err = db.member.Update(ctx, func(tx *adapter.Tx) error {
+		tx.GiveUpAt(wait.Deadline(ctx))
 		results, err := tx.ApplyPart(request)
 		if err != nil {
 			return err

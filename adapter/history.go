@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS hostd_history(
 CREATE INDEX IF NOT EXISTS hostd_history_rows ON hostd_history(collection, key, version);
 CREATE INDEX IF NOT EXISTS hostd_history_commits ON hostd_history(collection, version);
 CREATE TABLE IF NOT EXISTS hostd_purged(
-	collection TEXT NOT NULL, key TEXT NOT NULL, version INTEGER NOT NULL, PRIMARY KEY(collection, key)) WITHOUT ROWID;`
+	collection TEXT NOT NULL, key TEXT NOT NULL, since INTEGER NOT NULL, version INTEGER NOT NULL, PRIMARY KEY(collection, key)) WITHOUT ROWID;`
 
 	nextVersionSQL = `(SELECT ifnull(max(version), 0) + 1 FROM hostd_log)`
 	// The entries' oldest commit goes a little late, so that several go at once.
@@ -46,6 +46,7 @@ var historyTriggers = [][2]string{
 }
 
 // recordingTrigger looks the new row's predecessor up, and has no conflict clause, for staleTrigger's reasons.
+// An author's first touch in a commit wins.
 func recordingTrigger(event, row string) string {
 	same := fmt.Sprintf("collection = %s.collection AND key = %[1]s.key", row)
 	before := "old.version, old.meta, old.value"
@@ -53,7 +54,8 @@ func recordingTrigger(event, row string) string {
 		before = fmt.Sprintf("(SELECT version FROM hostd_rows WHERE %s), (SELECT meta FROM hostd_rows WHERE %[1]s), (SELECT value FROM hostd_rows WHERE %[1]s)", same)
 	}
 	return fmt.Sprintf(`BEFORE %s ON hostd_rows
-	WHEN EXISTS(SELECT 1 FROM hostd_recorded WHERE collection = %s.collection) AND NOT EXISTS(SELECT 1 FROM hostd_history WHERE %s AND version = %s)
+	WHEN EXISTS(SELECT 1 FROM hostd_recorded r WHERE collection = %s.collection
+		AND NOT EXISTS(SELECT 1 FROM hostd_history WHERE %s AND version = %s AND author IS r.author))
 	BEGIN INSERT INTO hostd_history(collection, key, version, time, author, old_version, old_meta, old_value)
 		VALUES(%[2]s.collection, %[2]s.key, %[4]s, round((julianday('now') - 2440587.5) * 86400000),
 			(SELECT author FROM hostd_recorded WHERE collection = %[2]s.collection), %[5]s); END`, event, row, same, nextVersionSQL, before)
@@ -197,10 +199,15 @@ func (tx *Tx) PurgeHistory(collection, key string) error {
 	if key == "" {
 		return tx.forgetThrough(collection, math.MaxInt64)
 	}
+	// The entry of its creation has no value, and stays: it shows that the versions before that lack nothing.
+	const (
+		entries  = ` FROM hostd_history WHERE collection = ?1 AND key = ?2`
+		creation = `(SELECT iif(old_value IS NULL, id, 0)` + entries + ` ORDER BY version, id)`
+	)
 	return tx.DoAll([]driver.Value{collection, key, tx.head.version},
-		`INSERT OR REPLACE INTO hostd_purged SELECT collection, key, min(version, ?3) FROM hostd_history
-			WHERE collection = ?1 AND key = ?2 ORDER BY version DESC LIMIT 1`,
-		`DELETE FROM hostd_history WHERE collection = ?1 AND key = ?2`)
+		`INSERT INTO hostd_purged SELECT ?1, ?2, ifnull((SELECT version FROM hostd_history WHERE id = `+creation+`), 0), min(max(version), ?3)`+entries+`
+			HAVING count(*) > 0 ON CONFLICT DO UPDATE SET version = max(version, excluded.version)`,
+		`DELETE`+entries+` AND id != `+creation)
 }
 
 // forgetThrough erases a collection's entries up to a version.

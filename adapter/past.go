@@ -35,13 +35,13 @@ func (c *Conn) checkPast(collection, key string, version int64) error {
 }
 
 func (c *Conn) checkNotPurged(collection, key string, version int64) error {
-	const purged = `SELECT key, version FROM hostd_purged WHERE collection = ? AND version > ? `
+	const purged = `SELECT key, version FROM hostd_purged WHERE collection = ?1 AND ?2 BETWEEN since AND version - 1 `
 	var r Record
 	var err error
 	if key == "" {
 		r, err = c.QueryRow(purged+`ORDER BY version DESC LIMIT 1`, collection, version)
 	} else {
-		r, err = c.QueryRow(purged+`AND key = ?`, collection, version, key)
+		r, err = c.QueryRow(purged+`AND key = ?3`, collection, version, key)
 	}
 	if r == nil {
 		return err
@@ -53,22 +53,19 @@ func (c *Conn) pastRow(collection, key string, version int64) (protocol.Row, err
 	if err := c.checkPast(collection, key, version); err != nil {
 		return protocol.Row{}, err
 	}
-	row, _, err := c.rowAfter(collection, key, version)
-	return row, err
+	r, err := c.nextEntry(collection, key, version)
+	if err != nil {
+		return protocol.Row{}, err
+	} else if r == nil {
+		return c.storedRow(collection, key)
+	}
+	return protocol.Row{Key: key, Version: r.Int(3), Meta: r.Bytes(1), Value: r.Bytes(0)}, nil
 }
 
-// rowAfter returns a row as a commit left it: as the next one to touch it found it, or else as it
-// is. In the first case it also returns the expiry that the row had then.
-func (c *Conn) rowAfter(collection, key string, version int64) (row protocol.Row, expiry *int64, err error) {
-	r, err := c.QueryRow(`SELECT old_version, old_meta, old_value, old_expiry FROM hostd_history
-		WHERE collection = ? AND key = ? AND version > ? ORDER BY version LIMIT 1`, collection, key, version)
-	if err != nil {
-		return row, nil, err
-	} else if r != nil {
-		return protocol.Row{Key: key, Version: r.Int(0), Meta: r.Bytes(1), Value: r.Bytes(2)}, new(r.Int(3)), nil
-	}
-	row, err = c.storedRow(collection, key)
-	return row, nil, err
+// nextEntry selects a row as the first commit to touch it after a version found it. If there is none, the row is still as it was.
+func (c *Conn) nextEntry(collection, key string, version int64) (Record, error) {
+	return c.QueryRow(`SELECT old_value, old_meta, old_expiry, old_version FROM hostd_history
+		WHERE `+ofRowSQL+` AND version > ?3 + 0 ORDER BY version, id LIMIT 1`, collection, key, version)
 }
 
 // Revision is what one commit did to one row. A missing row has no value.
@@ -83,9 +80,10 @@ const revisionsSQL = `SELECT h.version, h.time, h.author, h.key, h.old_meta, h.o
 		iif(later.id NOT NULL, later.old_meta, r.meta), iif(later.id NOT NULL, later.old_value, r.value)
 	FROM hostd_history h
 	LEFT JOIN hostd_history later ON later.id = (
-		SELECT id FROM hostd_history WHERE collection = h.collection AND key = h.key AND version > h.version ORDER BY version LIMIT 1)
+		SELECT id FROM hostd_history WHERE collection = h.collection AND key = h.key AND version >= h.version AND +id > h.id ORDER BY version, id LIMIT 1)
 	LEFT JOIN hostd_rows r INDEXED BY hostd_rows_key ON later.id IS NULL AND r.collection = h.collection AND r.key = h.key
-	WHERE h.collection = ? AND h.version > ? `
+	WHERE h.collection = ? AND h.version > ?
+		AND NOT EXISTS (SELECT 1 FROM hostd_purged p WHERE p.collection = h.collection AND p.key = h.key AND p.version >= h.version) `
 
 // Revisions streams, oldest first, those after a version: of a row or, with no key, of all.
 func (c *Conn) Revisions(ctx context.Context, collection, key string, after int64, visit func(Revision) bool) error {

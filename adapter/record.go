@@ -10,8 +10,12 @@ import (
 // This file adds to the entries of history what their triggers cannot know.
 // Each note follows the write, so the entry is there, and a rollback takes both.
 
-// entrySQL picks the entry of a row, by ?1 and ?2, in the commit ?3.
-const entrySQL = `collection = ?1 AND key = ?2 AND version = ?3`
+const (
+	// ofRowSQL picks the entries of a row, by ?1 and ?2. With a bare ?1 before an order, SQLite would prepare the statement at each call.
+	ofRowSQL = `collection = (?1 || '') AND key = (?2 || '')`
+	// entrySQL picks its entry in the commit ?3. An earlier one there is that of another program's write.
+	entrySQL = `id = (SELECT id FROM hostd_history WHERE ` + ofRowSQL + ` AND version = ?3 + 0 ORDER BY id DESC)`
+)
 
 // records reports whether a collection keeps its history.
 func (tx *Tx) records(collection string) (bool, error) {
@@ -62,7 +66,12 @@ func (tx *Tx) noteIncrement(op *protocol.Op) error {
 	}
 	// If the increments add up to more than int64, they are forgotten, and an undo restores the old value.
 	added, _, _ := jsondoc.Incr(r.Bytes(0), op.Field, op.By)
-	return tx.Do(`UPDATE hostd_history SET added = ?4 WHERE `+entrySQL, op.Collection, op.Key, tx.NextVersion(), orNull(string(added)))
+	return tx.noteAdded(op.Collection, op.Key, added)
+}
+
+// noteAdded stores the sums by field. An undo believes one only if it fits the values.
+func (tx *Tx) noteAdded(collection, key string, sums []byte) error {
+	return tx.Do(`UPDATE hostd_history SET added = ?4 WHERE `+entrySQL, collection, key, tx.NextVersion(), orNull(string(sums)))
 }
 
 // noteExpiry is called before the expiry of a row is replaced or, with no key, that of all.

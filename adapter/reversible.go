@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/hostd/hostd/internal/protocol"
@@ -70,63 +70,102 @@ func (tx *Tx) checkReversible(collection string, version int64) error {
 	return nil
 }
 
-// keysRecorded lists the rows of a truncate, which the log does not.
-func (tx *Tx) keysRecorded(collection string, version int64) (keys []string, err error) {
-	if err := tx.checkNotPurged(collection, "", version-1); err != nil {
-		return nil, err
-	}
-	err = tx.QueryEach(context.Background(), `SELECT key FROM hostd_history WHERE collection = ? AND version = ?`,
-		[]driver.Value{collection, version}, func(r Record) bool {
-			keys = append(keys, r.Text(0))
-			return true
-		})
-	return keys, err
-}
-
-// expiries are a row's, or 0, at the three times of an [undo.Row].
-type expiries struct{ before, left, now int64 }
-
-// rowToUndo takes a row that had expired for a missing one.
-func (tx *Tx) rowToUndo(id protocol.RowID, version int64) (row undo.Row, at expiries, err error) {
-	entry, err := tx.QueryRow(`SELECT old_value, old_meta, added, old_expiry, time FROM hostd_history WHERE `+entrySQL, id.Collection, id.Key, version)
-	if entry == nil {
-		return row, at, cmp.Or(err, tx.checkNotPurged(id.Collection, id.Key, version-1),
-			historyGone("the history of %q lacks what version %d did to row %q", id.Collection, version, id.Key))
-	}
-	if row.Added, at.before = entry.Bytes(2), entry.Int(3); at.before == 0 || at.before > entry.Int(4) {
-		row.Before = undo.State{Value: entry.Bytes(0), Meta: entry.Bytes(1)}
-	}
-	if at.now, err = tx.settleExpiry(id.Collection, id.Key); err != nil {
-		return row, at, err
-	}
-	left, leftExpiry, err := tx.rowAfter(id.Collection, id.Key, version)
-	now := left
-	if at.left = at.now; leftExpiry != nil {
-		at.left = *leftExpiry
-		now, err = tx.Row(id.Collection, id.Key)
-	}
-	row.Left, row.Now = undo.State{Value: left.Value, Meta: left.Meta}, undo.State{Value: now.Value, Meta: now.Meta}
-	return row, at, err
-}
-
-// restoreExpiry gives a row the expiry that the commit replaced, unless another has been set since.
-func (tx *Tx) restoreExpiry(ctx context.Context, id protocol.RowID, row undo.Row, at expiries, written bool) (restored bool, err error) {
-	cameBack := row.Now.Value == nil && written
-	stayed := row.Now.Value != nil && row.Left.Value != nil && at.now == at.left
-	if row.Before.Value == nil || at.before == at.now || !cameBack && !stayed {
-		return false, nil
-	}
-	if info, err := tx.Collection(id.Collection); err != nil || info.Scope != "" { // synced rows do not expire
-		return false, err
-	}
-	if !written { // an expiry belongs to a version of the row
-		touch := protocol.Op{Kind: protocol.OpPatch, Collection: id.Collection, Key: id.Key, Value: json.RawMessage(`{}`)}
-		if _, err := tx.applyOp(ctx, patchSpec, &touch); err != nil {
-			return false, err
+// rowsToUndo lists those that some commits wrote, in the reverse order of their last change, which gets most past unique indexes.
+func (tx *Tx) rowsToUndo(versions []int64) (rows []undoneRow, err error) {
+	place := map[protocol.RowID]int{}
+	add := func(id protocol.RowID, version int64) {
+		if i, seen := place[id]; !seen {
+			place[id], rows = len(rows), append(rows, undoneRow{RowID: id, versions: []int64{version}})
+		} else if known := rows[i].versions; known[len(known)-1] != version {
+			rows[i].versions = append(known, version)
 		}
 	}
-	if at.before == 0 {
-		return true, tx.clearExpiry(id.Collection, id.Key)
+	for _, version := range slices.Backward(versions) {
+		changes, err := tx.reversibleChanges(version)
+		if err = cmp.Or(err, tx.checkTime()); err != nil {
+			return nil, err
+		}
+		truncated := map[string]bool{}
+		for _, change := range slices.Backward(changes) {
+			if change.Op != protocol.OpTruncate {
+				add(protocol.RowID{Collection: change.Collection, Key: change.Key}, version)
+			} else if !truncated[change.Collection] {
+				truncated[change.Collection] = true
+				if err := tx.eachRecorded(change.Collection, version, add); err != nil {
+					return nil, err
+				}
+			}
+		}
 	}
-	return true, tx.setExpiry(id.Collection, id.Key, at.before)
+	return rows, nil
+}
+
+// eachRecorded visits the rows of a truncate, which the log does not list. The entries of another program's writes come first, and have no author.
+func (tx *Tx) eachRecorded(collection string, version int64, visit func(protocol.RowID, int64)) error {
+	if err := tx.checkNotPurged(collection, "", version-1); err != nil {
+		return err
+	}
+	return tx.QueryEach(context.Background(), `SELECT key FROM hostd_history WHERE collection = ?1 AND version = ?2
+		AND author IS (SELECT author FROM hostd_history WHERE collection = ?1 AND version = ?2 ORDER BY id DESC)`,
+		[]driver.Value{collection, version}, func(r Record) bool {
+			visit(protocol.RowID{Collection: collection, Key: r.Text(0)}, version)
+			return true
+		})
+}
+
+// presentRow starts the undo of a row.
+func (tx *Tx) presentRow(id protocol.RowID, force bool) (*undo.Row, error) {
+	expiry, err := tx.settleExpiry(id.Collection, id.Key)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := tx.Row(id.Collection, id.Key)
+	now := undo.State{Value: stored.Value, Meta: stored.Meta, Expiry: expiry}
+	row := &undo.Row{Start: now, End: now, Force: force, Now: tx.now}
+	if err != nil || !force || now.Value != nil {
+		return row, err
+	}
+	last, err := tx.QueryRow(`SELECT old_value, old_meta, old_expiry FROM hostd_history WHERE `+ofRowSQL+` AND old_value NOT NULL ORDER BY version DESC, id DESC`, id.Collection, id.Key)
+	if last != nil {
+		row.Last = stateOf(last)
+	}
+	return row, err
+}
+
+func stateOf(entry Record) undo.State {
+	return undo.State{Value: entry.Bytes(0), Meta: entry.Bytes(1), Expiry: entry.Int(2)}
+}
+
+// changeTo returns what a commit did to a row that is stored as now. A row that had expired counts as missing.
+func (tx *Tx) changeTo(id protocol.RowID, version int64, now undo.State) (change undo.Change, err error) {
+	entry, err := tx.QueryRow(`SELECT old_value, old_meta, old_expiry, added, time,
+		(SELECT version FROM hostd_purged WHERE collection = ?1 AND key = ?2) FROM hostd_history WHERE `+entrySQL, id.Collection, id.Key, version)
+	if entry == nil || entry.Int(5) >= version {
+		return change, cmp.Or(err, tx.checkNotPurged(id.Collection, id.Key, version), tx.checkNotPurged(id.Collection, id.Key, version-1),
+			historyGone("the history of %q lacks what version %d did to row %q", id.Collection, version, id.Key))
+	}
+	if change = (undo.Change{Before: stateOf(entry), Left: now, Added: entry.Bytes(3)}); change.Before.Expiry != 0 && change.Before.Expiry <= entry.Int(4) {
+		change.Before = undo.State{}
+	}
+	next, err := tx.nextEntry(id.Collection, id.Key, version)
+	if next != nil {
+		change.Left = stateOf(next)
+	}
+	return change, err
+}
+
+// finishUndoneRow follows the ops of a row with what they cannot say.
+func (tx *Tx) finishUndoneRow(id protocol.RowID, row *undo.Row) error {
+	if sums := row.Subtracted(); sums != nil {
+		if err := tx.noteAdded(id.Collection, id.Key, sums); err != nil {
+			return err
+		}
+	}
+	if row.End.Value == nil || row.End.Expiry == 0 {
+		return tx.clearExpiry(id.Collection, id.Key)
+	}
+	if info, err := tx.Collection(id.Collection); err != nil || info.Scope != "" { // synced rows do not expire
+		return err
+	}
+	return tx.setExpiry(id.Collection, id.Key, row.End.Expiry)
 }

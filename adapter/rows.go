@@ -8,6 +8,10 @@ import (
 	"github.com/hostd/hostd/internal/sqlite"
 )
 
+// The cast stores the bytes as text without a copy into a Go string.
+const upsertSQL = `INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
+	ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`
+
 // PutRow creates or replaces a row's document, keeps its metadata and clears its expiry.
 func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	if err := tx.sign(collection); err != nil {
@@ -17,10 +21,7 @@ func (tx *Tx) PutRow(collection, key string, value json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	// The cast stores the bytes as text without a copy into a Go string.
-	err = tx.Do(`INSERT INTO hostd_rows(collection, key, version, value) VALUES(?, ?, ?, CAST(? AS TEXT))
-		ON CONFLICT(collection, key) DO UPDATE SET version = excluded.version, value = excluded.value`,
-		collection, key, tx.NextVersion(), []byte(value))
+	err = tx.Do(upsertSQL, collection, key, tx.NextVersion(), []byte(value))
 	if sqlite.CodeOf(err) == sqlite.Constraint && tx.InTransaction() {
 		if found, err := tx.expireAll(collection); err != nil {
 			return err

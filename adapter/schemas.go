@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/hostd/hostd/internal/protocol"
 )
@@ -63,6 +64,9 @@ func (tx *Tx) BeginMigration(collection string, version int64) error {
 	}
 	return tx.SetSchema(collection, version)
 }
+
+// GiveUpAt has ApplyPart fail once a time has passed, between its steps.
+func (tx *Tx) GiveUpAt(deadline time.Time) { tx.overdue = deadline }
 
 // ApplyPart adds the ops of a request without SQL to the commit under way, with
 // no receipt, and returns their results. After any error the transaction must be rolled back.

@@ -2,7 +2,7 @@ package model
 
 // UndoResult is the result of an undo op.
 type UndoResult struct {
-	// Rows counts the rows that it wrote, once for each commit that it took back.
+	// Rows counts the rows that it wrote.
 	Rows int `json:"rows"`
 	// Conflicts are what partial has skipped, or force has overwritten.
 	Conflicts []UndoConflict `json:"conflicts,omitempty"`
@@ -16,7 +16,8 @@ type UndoConflict struct {
 	Version    int64  `json:"version"`
 	Collection string `json:"collection"`
 	Key        string `json:"key"`
-	// Row is "changed", "deleted", or "created" if the commit deleted it and it exists again.
+	// Row is "changed", "deleted", or, if the commit deleted it, "created" again or "expired" by now.
+	// It is "duplicate" if a unique index refuses what it would become.
 	Row string `json:"row"`
 	// Fields are those that have changed, and Meta says that its metadata has.
 	Fields []string `json:"fields,omitempty"`

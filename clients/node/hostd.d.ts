@@ -88,7 +88,7 @@ export interface UndoOptions {
   partial?: boolean;
 }
 /** `row` says what has happened to it since the commit `version`. */
-export interface UndoConflict { version: number; collection: string; key: string; row: 'changed' | 'deleted' | 'created'; fields?: string[]; meta?: true }
+export interface UndoConflict { version: number; collection: string; key: string; row: 'changed' | 'deleted' | 'created' | 'expired' | 'duplicate'; fields?: string[]; meta?: true }
 export interface UndoResult { rows: number; conflicts?: UndoConflict[]; moreConflicts?: number }
 
 export interface Message { channel: string; from: string; value: Json }
@@ -303,6 +303,8 @@ export interface SyncOnceOptions extends ScopeOptions {
   outbox?: SyncLimit;
   /** How long the server may be silent before the connection counts as lost. The default is 10,000. */
   silenceMs?: number;
+  /** Let nothing pass a blocked transaction. It is stored. */
+  strict?: boolean;
 }
 export interface SyncOptions extends SyncOnceOptions {
   /** In place of `collections`: read-only ones, of which only what members demand is loaded. */

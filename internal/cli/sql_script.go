@@ -91,7 +91,7 @@ func (a *app) runSQLScript(cmd *cobra.Command, script *hostd.SQLScript, args []a
 		return err
 	}
 	if result.Restored {
-		fmt.Fprintf(os.Stderr, "hostd: the dump has hostd's own tables: %s restored, with metadata and indexes; its log, receipts, settings and sync state are left out\n",
+		fmt.Fprintf(os.Stderr, "hostd: the dump has hostd's own tables: %s restored, with metadata and indexes; its log, history, receipts, settings and sync state are left out\n",
 			term.Plural(result.Documents, "document"))
 	}
 	return a.showSQLReceipt(result.Receipt)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hostd/hostd/adapter"
 	"github.com/hostd/hostd/internal/protocol"
@@ -105,6 +106,9 @@ func (t *Txn) Apply(ctx context.Context, ops []protocol.Op, options CommitOption
 	var outcome protocol.Outcome
 	if err = t.tx.CheckFences(ctx); err == nil {
 		err = t.tx.Do(func(tx *adapter.Tx) (err error) {
+			deadline, _ := ctx.Deadline()
+			tx.GiveUpAt(deadline)
+			defer tx.GiveUpAt(time.Time{})
 			outcome.Version = tx.NextVersion()
 			outcome.Results, err = tx.ApplyPart(request)
 			return err

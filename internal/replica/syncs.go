@@ -80,6 +80,9 @@ func (y *Syncs) Start(ctx context.Context, configs []Config) error {
 	return nil
 }
 
+// Bind stores a scope's binding.
+func (y *Syncs) Bind(ctx context.Context, config Config) error { return y.bind(ctx, &config) }
+
 // Run binds a scope, and syncs it whenever this member holds its role.
 func (y *Syncs) Run(ctx context.Context, config Config) error {
 	if err := y.bind(ctx, &config); err != nil {

@@ -23,6 +23,7 @@ type syncParams struct {
 	Live        syncLimit `json:"live"`
 	Outbox      syncLimit `json:"outbox"`
 	SilenceMs   int64     `json:"silenceMs"`
+	Strict      *bool     `json:"strict"`
 }
 
 // syncLimit converts to hostd.SyncLimit.
@@ -34,7 +35,7 @@ type syncLimit struct {
 func (p syncParams) config(upstream hostd.Upstream) hostd.SyncConfig {
 	return hostd.SyncConfig{
 		Scope: cmp.Or(p.Scope, hostd.DefaultScope), Upstream: upstream, Collections: p.Collections,
-		Page: hostd.SyncLimit(p.Page), Live: hostd.SyncLimit(p.Live), Outbox: hostd.SyncLimit(p.Outbox),
+		Page: hostd.SyncLimit(p.Page), Live: hostd.SyncLimit(p.Live), Outbox: hostd.SyncLimit(p.Outbox), Strict: p.Strict,
 	}
 }
 
@@ -132,7 +133,7 @@ func (s *server) bind(params syncParams) (*syncRun, error) {
 	}
 	b.running.Add(1)
 	// Sync binds too, outside the client's order. Without these it cannot undo a later call.
-	config.Collections, config.Outbox = nil, hostd.SyncLimit{}
+	config.Collections, config.Outbox, config.Strict = nil, hostd.SyncLimit{}, nil
 	return &syncRun{s, config, b, release}, nil
 }
 

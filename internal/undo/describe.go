@@ -36,6 +36,10 @@ func Describe(c model.UndoConflict) string {
 	}
 	text := fmt.Sprintf("since version %d, row %q in %q was %s", c.Version, c.Key, c.Collection, c.Row)
 	switch {
+	case c.Row == Expired:
+		return fmt.Sprintf("row %q in %q, which version %d deleted, would have expired by now", c.Key, c.Collection, c.Version)
+	case c.Row == Duplicate:
+		return fmt.Sprintf("a unique index refuses row %q in %q as it was before version %d", c.Key, c.Collection, c.Version)
 	case c.Row == Changed:
 		return text + " in " + strings.Join(parts, ", ")
 	case c.Row == Created:

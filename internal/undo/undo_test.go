@@ -10,27 +10,42 @@ import (
 // state reads "VALUE" or "VALUE META". Empty text is a missing row.
 func state(text string) (s State) {
 	if value, meta, hasMeta := strings.Cut(text, " "); hasMeta {
-		return State{json.RawMessage(value), json.RawMessage(meta)}
+		return State{Value: json.RawMessage(value), Meta: json.RawMessage(meta)}
 	} else if text != "" {
 		s.Value = json.RawMessage(text)
 	}
 	return s
 }
 
-func summary(plan Plan) string {
-	var words []string
-	for _, op := range plan.Ops {
+// summary takes the changes back, and lists the ops and then the conflicts.
+func summary(t *testing.T, row Row, changes ...Change) string {
+	var words, conflicts []string
+	row.End = row.Start
+	for _, change := range changes {
+		c, err := row.TakeBack(change)
+		if err != nil {
+			t.Fatal(err)
+		} else if c == nil {
+			continue
+		}
+		if conflicts = append(conflicts, fmt.Sprint("!", c.Row, c.Fields)); c.Meta {
+			conflicts = append(conflicts, "!meta")
+		}
+	}
+	ops, err := row.Ops()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, op := range ops {
 		words = append(words, string(op.Kind)+string(op.Value)+op.Field+string(op.By))
 		if op.Unset != nil {
 			words = append(words, fmt.Sprint("unset", op.Unset))
 		}
 	}
-	if c := plan.Conflict; c != nil {
-		if words = append(words, fmt.Sprint("!", c.Row, c.Fields)); c.Meta {
-			words = append(words, "!meta")
-		}
+	if row.End.Expiry != 0 {
+		words = append(words, fmt.Sprint("until", row.End.Expiry))
 	}
-	return strings.Join(words, " ")
+	return strings.Join(append(words, conflicts...), " ")
 }
 
 func TestInvert(t *testing.T) {
@@ -57,13 +72,16 @@ func TestInvert(t *testing.T) {
 		{"a new counter that others use", `{}`, `{"n":2}`, `{"n":5}`, `{"n":2}`, `incrn-2`, ``},
 		{"a counter's new row", ``, `{"n":2}`, `{"n":2}`, `{"n":2}`, `delete`, ``},
 		{"a counter's new row that others use", ``, `{"n":2}`, `{"n":5}`, `{"n":2}`, `incrn-2`, ``},
+		{"the redo of a new counter that others use", `{"n":5}`, `{}`, `{"n":1}`, `{"n":-5}`, `incrn5`, ``},
+		{"the redo of a counter's new row", `{"n":5}`, ``, `{"n":1}`, `{"n":-5}`, `incrn5`, ``},
 
 		{"a creation", ``, `{"a":1}`, `{"a":1}`, ``, `delete`, ``},
 		{"a created row has more", ``, `{"a":1}`, `{"a":1,"b":1}`, ``, `!changed[b]`, `delete !changed[b]`},
 		{"a created row has metadata", ``, `{}`, `{} 1`, ``, `!changed[] !meta`, `delete !changed[] !meta`},
 		{"a created row is gone", ``, `{"a":1}`, ``, ``, `!deleted[]`, ``},
 		{"a deletion", `{"a":1} "m"`, ``, ``, ``, `insert{"a":1} meta"m"`, ``},
-		{"the key exists", `{"a":1}`, ``, `{"a":1} 2`, ``, `!created[]`, `put{"a":1} metanull !created[]`},
+		{"the key exists", `{"a":1}`, ``, `{"a":1} 2`, ``, `!created[]`, `metanull !created[]`},
+		{"the key exists with other fields", `{"a":1}`, ``, `{"b":1}`, ``, `!created[]`, `patch{"a":1} unset[b] !created[]`},
 		{"created and deleted", ``, ``, `{"a":1}`, ``, ``, ``},
 
 		{"metadata", `{"a":1}`, `{"a":1} 1`, `{"a":2} 1`, ``, `metanull`, ``},
@@ -73,10 +91,55 @@ func TestInvert(t *testing.T) {
 		if c.forced == "" {
 			c.forced = c.want
 		}
-		row := Row{state(c.before), state(c.left), state(c.now), state(c.added).Value}
+		change := Change{state(c.before), state(c.left), state(c.added).Value}
 		for force, want := range map[bool]string{false: c.want, true: c.forced} {
-			if plan, err := Invert(row, force); err != nil || summary(plan) != want {
-				t.Errorf("%s, force %t: got %s, %v; want %s", c.name, force, summary(plan), err, want)
+			if got := summary(t, Row{Start: state(c.now), Force: force}, change); got != want {
+				t.Errorf("%s, force %t: got %s, want %s", c.name, force, got, want)
+			}
+		}
+	}
+}
+
+func TestSeveralChangesBecomeOneWrite(t *testing.T) {
+	got := summary(t, Row{Start: state(`{"n":106,"t":"c"}`)},
+		Change{state(`{"n":3,"t":"b"}`), state(`{"n":6,"t":"c"}`), state(`{"n":3}`).Value},
+		Change{state(`{"n":1,"t":"a"}`), state(`{"n":3,"t":"b"}`), state(`{"n":2}`).Value})
+	if want := `incrn-5 patch{"t":"a"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestForceBringsADeletedRowBackAsItWasLast(t *testing.T) {
+	got := summary(t, Row{Force: true, Last: state(`{"a":2,"b":2,"c":3}`)}, Change{Before: state(`{"a":1,"b":1}`), Left: state(`{"a":2,"b":1}`)})
+	if want := `insert{"a":1,"b":2,"c":3} !deleted[a]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestExpiry(t *testing.T) {
+	const now, missing = 10, -1
+	row := func(expiry int64) State {
+		if expiry == missing {
+			return State{}
+		}
+		return State{Value: json.RawMessage(`{}`), Expiry: expiry}
+	}
+	for _, c := range []struct {
+		name                  string
+		before, left, present int64
+		want, forced          string
+	}{
+		{"restored", 20, 0, 0, `patch{} until20`, `patch{} until20`},
+		{"removed", 0, 20, 20, `patch{}`, `patch{}`},
+		{"another was set since", 20, 0, 30, `until30`, `until30`},
+		{"one that has passed stays off a live row", 5, 0, 0, ``, ``},
+		{"a deleted row", 20, missing, missing, `insert{} until20`, `insert{} until20`},
+		{"a deleted row that would have expired", 5, missing, missing, `!expired[]`, `insert{} !expired[]`},
+		{"the commit's own has passed", 0, 5, missing, `!deleted[]`, `insert{} !deleted[]`},
+	} {
+		for force, want := range map[bool]string{false: c.want, true: c.forced} {
+			if got := summary(t, Row{Start: row(c.present), Force: force, Now: now}, Change{Before: row(c.before), Left: row(c.left)}); got != want {
+				t.Errorf("%s, force %t: got %s, want %s", c.name, force, got, want)
 			}
 		}
 	}

@@ -1,5 +1,6 @@
 'use strict';
 
+const { HostdError } = require('./error');
 const { ask, demand, registerSource } = require('./source');
 const { openStream } = require('./stream');
 
@@ -36,11 +37,14 @@ function makeCollection(connection, commit, collection) {
     get: (key) => read('get', { key }),
     query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', query),
     count: (filter) => read('count', filter),
-    at: (at) => ({
-      get: (key) => read('get', { key, at }),
-      query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', { ...query, at }),
-      count: (filter) => read('count', { ...filter, at }),
-    }),
+    at(at) {
+      if (!Number.isInteger(at)) throw new HostdError('invalid', `a version is a whole number, not ${at}`);
+      return {
+        get: (key) => read('get', { key, at }),
+        query: (/** @type {import('../hostd').Query | undefined} */ query) => read('query', { ...query, at }),
+        count: (filter) => read('count', { ...filter, at }),
+      };
+    },
     keepHistory: async (retention) => void (await read('keepHistory', retention)),
     purgeHistory: async (...key) => void (await read('purgeHistory', rowOrAll(key))),
     dropHistory: async () => void (await read('dropHistory')),

@@ -274,6 +274,7 @@ group('history is read in pages, and a commit is undone and redone', async (memb
   await db.undo(undone.version);
   assert.equal((await notes.get(1)).value.title, 'tea');
 
+  assert.throws(() => notes.at(undefined), failure('invalid', undefined));
   await assert.rejects(notes.purgeHistory(undefined), failure('invalid', undefined));
   await notes.purgeHistory(1);
   await assert.rejects(notes.at(2).get(1), failure('conflict', 'history_gone'));

@@ -194,6 +194,7 @@ func TestPurgingAndDroppingAHistory(t *testing.T) {
 		must(c.Put(ctx, "secret", raw(`{}`)))(t)
 		wantJSON(t, must(c.At(3).Count(ctx, ""))(t), `0`)
 		must(db.Commit(ctx, []hostd.Op{hostd.Undo(4)}))(t)
+		wantJSON(t, must(c.At(0).Count(ctx, ""))(t), `0`) // it did not exist yet
 
 		check(t, c.PurgeHistory(ctx, ""))
 		wantJSON(t, historyOf(t, db), `{"collection":"c","since":5,"bytes":0,"maxAgeMs":2592000000,"maxBytes":268435456}`)
@@ -211,4 +212,22 @@ func TestPurgingAndDroppingAHistory(t *testing.T) {
 		must(c.Delete(ctx, "b"))(t)
 		wantHistory(t, c, "", `8 ann b {} -`)
 	})
+}
+
+func TestPurgingALaterRowLeavesTheEarlierPastWhole(t *testing.T) {
+	db := hostdtest.New(t).Open()
+	c, commit := recorded(t, db, "c"), committer(t, db)
+	commit(hostd.Put("c", "a", raw(`{}`)))
+	truncated := commit(hostd.Truncate("c"))
+	created := commit(hostd.Put("c", "secret", raw(`{"pin":1}`)))
+	commit(hostd.Put("c", "secret", raw(`{}`)))
+	for range 2 {
+		check(t, c.PurgeHistory(t.Context(), "secret"))
+	}
+	wantHistory(t, c, "secret")
+	wantJSON(t, must(c.At(1).Page(t.Context(), hostd.Query{}))(t).Rows, `[{"key":"a","value":{},"version":1}]`)
+	_, err := db.Commit(t.Context(), []hostd.Op{hostd.Undo(created)})
+	wantError(t, err, hostd.ErrHistoryGone, "purged")
+	commit(hostd.Undo(truncated))
+	wantRows(t, c, `a{} secret{}`)
 }

@@ -160,7 +160,8 @@ func TestAGroupOf1024IsUndoneAndRedone(t *testing.T) {
 	given := slices.Concat(versions[500:], versions[:500])
 	undo := commit(hostd.Undo(given...))
 	wantRows(t, c, `k{"n":5,"last":-1}`)
-	wantJSON(t, given[0], `502`) // the caller's list is not sorted for it
+	wantJSON(t, len(pull(t, db.Changes(t.Context(), undo-1))().Changes), `2`) // one increment and one patch
+	wantJSON(t, given[0], `502`)                                              // the caller's list is not sorted for it
 	commit(hostd.Incr("c", "k", "n", 1))
 	commit(hostd.Undo(undo))
 	wantRows(t, c, `k{"n":1030,"last":1023}`)
@@ -177,10 +178,21 @@ func TestAnUndoKeepsIndexesTrue(t *testing.T) {
 	wantRows(t, c, `a{"mail":"w","tags":[1]} b{"mail":"x"}`)
 	wantJSON(t, must(c.Count(ctx, "1 in tags"))(t), `1`)
 
-	deleted := commit(hostd.Delete("c", "a"))
-	commit(hostd.Put("c", "rival", raw(`{"mail":"w"}`)))
-	_, err := db.Commit(ctx, []hostd.Op{hostd.Undo(deleted)})
+	mail := func(key, mail string) hostd.Op { return hostd.Patch("c", key, map[string]string{"mail": mail}) }
+	commit(hostd.SetRowMeta("c", "b", 1))
+	commit(hostd.Undo(commit(mail("a", "aside"), mail("b", "w"), mail("a", "x"))))
+	wantRows(t, c, `a{"mail":"w","tags":[1]} b{"mail":"x"}1`)
+
+	op := hostd.Undo(commit(mail("a", "v"), hostd.Delete("c", "b")))
+	commit(mail("rival", "w"))
+	_, err := db.Commit(ctx, []hostd.Op{op})
+	wantError(t, err, hostd.ErrUndoConflict, `a unique index refuses row "a"`)
+	op.Force = true
+	_, err = db.Commit(ctx, []hostd.Op{op})
 	wantError(t, err, hostd.ErrConflict, "unique")
+	op.Force, op.Partial = false, true
+	commit(op)
+	wantRows(t, c, `a{"mail":"v","tags":[1]} b{"mail":"x"}1 rival{"mail":"w"}`)
 }
 
 func TestAnUndoRestoresAnExpiryAndRevivesNoExpiredRow(t *testing.T) {
@@ -222,4 +234,40 @@ func TestAnUndoLeavesTheWritesOfAnotherProgram(t *testing.T) {
 	commit(hostd.Undo(commit(hostd.Put("c", "k", raw(`{}`)))))
 	commit(hostd.Undo(commit(hostd.Delete("c", "outside"))))
 	wantRows(t, c, `outside{"n":1}`)
+
+	must(plain(t, g.Path).Exec(`UPDATE hostd_rows SET value = '{"n":99}'`))(t)
+	patched := commit(hostd.Patch("c", "outside", raw(`{"x":1}`)), hostd.Put("c", "gone", raw(`{}`)))
+	wantJSON(t, must(c.At(patched-1).Page(t.Context(), hostd.Query{}))(t).Rows[0].Value, `{"n":1}`)
+	must(plain(t, g.Path).Exec(`DELETE FROM hostd_rows WHERE key = 'gone'`))(t)
+	commit(hostd.Undo(commit(hostd.Truncate("c"))))
+	op := hostd.Undo(patched)
+	op.Partial = true
+	commit(op)
+	wantRows(t, c, `outside{"n":99}`)
+}
+
+func TestARedoAddsBackAnIncrementThatHadCreatedItsField(t *testing.T) {
+	db := hostdtest.New(t).Open()
+	c, commit := recorded(t, db, "c"), committer(t, db)
+	commit(hostd.Put("c", "field", raw(`{}`)))
+	undo := commit(hostd.Undo(commit(hostd.Incr("c", "field", "n", 5), hostd.Incr("c", "row", "n", 5))))
+	wantRows(t, c, `field{}`)
+	commit(hostd.Incr("c", "field", "n", 1), hostd.Incr("c", "row", "n", 1))
+	commit(hostd.Undo(undo))
+	wantRows(t, c, `field{"n":6} row{"n":6}`)
+}
+
+func TestAPreviewEndsAtItsDeadline(t *testing.T) {
+	g := hostdtest.New(t)
+	db := g.Open()
+	recorded(t, db, "c")
+	var puts []hostd.Op
+	for i := range 200 {
+		puts = append(puts, hostd.Put("c", fmt.Sprint(i), raw(`{}`)))
+	}
+	version := committer(t, db)(puts...)
+	must(plain(t, g.Path).Exec(`CREATE TABLE numbers AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000) SELECT i FROM n;
+		CREATE TRIGGER slow BEFORE DELETE ON hostd_rows BEGIN SELECT sum(a.i) FROM numbers a, numbers; END`))(t)
+	_, err := db.PreviewUndo(within(t, 100*time.Millisecond), hostd.Undo(version))
+	wantError(t, err, hostd.ErrTimeout)
 }

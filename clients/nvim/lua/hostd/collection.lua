@@ -175,6 +175,7 @@ end
 ---@param version integer
 ---@return hostd.Past
 function Collection:at(version)
+  assert(type(version) == "number", "a version is a number")
   return setmetatable({ db = self.db, name = self.name, version = version }, Past)
 end
 

@@ -12,6 +12,7 @@ local json = require("hostd.json")
 ---@field page? hostd.SyncLimit bounds a step of a replay, and a submit
 ---@field live? hostd.SyncLimit bounds the backlog of a live scope
 ---@field outbox? hostd.SyncLimit bounds the outbox, and is stored
+---@field strict? boolean let nothing pass a blocked transaction; it is stored
 ---@field silenceMs? integer how long the server may be silent before the connection counts as lost
 ---@field timeoutMs? integer bounds the binding, and all of sync_once
 
