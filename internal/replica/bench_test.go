@@ -2,12 +2,14 @@ package replica_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -140,4 +142,65 @@ func BenchmarkFirstSync(b *testing.B) {
 	b.ReportMetric(took.Seconds(), "seconds")
 	b.ReportMetric(peak/1e6, "peak-MB")
 	b.ReportMetric(float64(strings.Count(progress.String(), "loaded")), "progress-lines")
+}
+
+// BenchmarkSwap has a member write without pause while snapshots of a million rows are swapped in, and reports its longest wait.
+func BenchmarkSwap(b *testing.B) {
+	const count, step = 1_000_000, 50_000
+	server := pgtest.Start(b).Database(b)
+	synced(b, server.URL())
+	m := newMachine(b)
+	writer := m.group.Open()
+	for _, snapshot := range []struct {
+		name        string
+		rows, bytes int
+	}{{"first", count, 180}, {"few-differ", 1000, 181}, {"all-differ", count, 182}} {
+		for from := 0; from < snapshot.rows; from += step {
+			fill(b, server, from, min(step, snapshot.rows), snapshot.bytes)
+			server.Exec(b, "SELECT hostd.compact('default')")
+		}
+		server.Exec(b, "VACUUM")
+		server.Exec(b, "CHECKPOINT") // or the server's own writes would share the disk
+		var worst time.Duration
+		var writing sync.WaitGroup
+		ctx, stop := context.WithCancel(b.Context())
+		writing.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+				start := time.Now()
+				must(writer.Commit(b.Context(), []hostd.Op{hostd.Incr("local", "k", "n", 1)}))
+				worst = max(worst, time.Since(start))
+			}
+		})
+		start := time.Now()
+		m.once(server.URL())
+		took := time.Since(start)
+		stop()
+		writing.Wait()
+		same(b, must(m.Collections(b.Context()))[0].Rows, count)
+		b.ReportMetric(took.Seconds(), snapshot.name+"-seconds")
+		b.ReportMetric(worst.Seconds(), snapshot.name+"-worst-wait")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkSharedCounter has two machines increment one counter offline, and times the sync of the second.
+func BenchmarkSharedCounter(b *testing.B) {
+	postgres := pgtest.Start(b)
+	for _, each := range []int{5000, 50_000} {
+		url := postgres.Database(b).URL()
+		var took []float64
+		machines := []machine{synced(b, url), synced(b, url)}
+		for _, m := range machines {
+			m.queue(each, func(int) hostd.Op { return hostd.Incr("c", "k", "n", 1) })
+		}
+		for _, m := range machines {
+			start := time.Now()
+			m.once(url)
+			took = append(took, time.Since(start).Seconds())
+		}
+		same(b, machines[1].rows(), fmt.Sprintf(`k={"n":%d}`, 2*each))
+		b.ReportMetric(took[0], fmt.Sprint("first-seconds-", each))
+		b.ReportMetric(took[1], fmt.Sprint("second-seconds-", each))
+	}
+	b.ReportMetric(0, "ns/op")
 }
