@@ -77,7 +77,7 @@ func (tx *Tx) rowsToUndo(versions []int64) (rows []undoneRow, err error) {
 		if i, seen := place[id]; !seen {
 			place[id], rows = len(rows), append(rows, undoneRow{RowID: id, versions: []int64{version}})
 		} else if known := rows[i].versions; known[len(known)-1] != version {
-			rows[i].versions = append(known, version)
+			rows[i].versions = append(rows[i].versions, version)
 		}
 	}
 	for _, version := range slices.Backward(versions) {

@@ -51,7 +51,7 @@ func relay(ctx context.Context, to io.Writer) (pipe *os.File, finish func(), err
 		const pipeCapacity = 1 << 20
 		_ = from.SetReadDeadline(time.Now().Add(lossGrace))
 		rest, _ := io.ReadAll(io.LimitReader(from, pipeCapacity)) // it ends at the deadline, if not before
-		if len(rest) > 0 { // even an empty write would wait behind one that is stuck
+		if len(rest) > 0 {                                        // even an empty write would wait behind one that is stuck
 			_, _ = to.Write(rest)
 		}
 	}()
