@@ -135,7 +135,8 @@ func (f *Feed) Restart(why error) { f.run().Restart(why) }
 
 // Commit applies ops whole or not at all, unless another member has become the
 // owner, or someone else has truncated or reset the collection. No ops is no
-// commit. ctx is looked at only before the ops are sent.
+// commit. ctx is looked at only before the ops are sent. After a truncate of the
+// collection, the subsets in demand are unloaded and loaded again.
 //
 // Any failure but that of ctx ends the run: later commits are refused, and the
 // source starts again from the stored cursor.

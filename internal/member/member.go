@@ -37,6 +37,7 @@ type Member struct {
 
 	statements statements
 	hints      hints
+	unsent     unsent
 	// warn logs what a user must see, also with no logger.
 	warn func(message string)
 
@@ -78,6 +79,9 @@ func (m *Member) WriterConfig() Config {
 
 // Logger is never nil.
 func (m *Member) Logger() *slog.Logger { return m.config.Logger }
+
+// Warn tells the user of data at risk, also if the member has no logger.
+func (m *Member) Warn(message string) { m.warn(message) }
 
 // Dir is the runtime directory, where named locks live.
 func (m *Member) Dir() *rundir.Dir { return m.dir }

@@ -106,6 +106,7 @@ func Open(ctx context.Context, path string, config Config) (*Member, error) {
 func assemble(path string, config Config) *Member {
 	m := &Member{id: strings.ToLower(rand.Text()[:12]), config: config, dir: rundir.Of(path)}
 	m.file = adapter.NewFile(sqlite.Default(), path, outbox.Observe) // the observers of each commit
+	m.unsent.warned = map[string]bool{}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.shutDown)
 	// The writer and the log call the router, which is made from them.

@@ -16,6 +16,8 @@ type CommitOptions struct {
 	IfVersion, IfSchema *int64
 	IfExists            bool
 	TTLMs               *int64
+	// FromSource says that the ops come from a feed, which may write an on-demand collection.
+	FromSource bool
 	protocol.Gated
 }
 
@@ -53,6 +55,9 @@ func (m *Member) Request(ctx context.Context, ops []protocol.Op, options CommitO
 		return nil, err
 	}
 	m.hintAtOps(ops)
+	if !options.FromSource && !m.ReadOnly() {
+		m.warnOfUnsent(ops)
+	}
 	request.Fences, request.By = m.Fences(ctx), m.config.Name
 	for i := range request.Ops {
 		collection := request.Ops[i].Collection

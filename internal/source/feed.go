@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -58,7 +59,8 @@ func (f *Feed) Commit(ctx context.Context, ops ...protocol.Op) error {
 		return protocol.Typed(ctx.Err())
 	}
 	o := f.owner
-	request, err := o.member.Request(o.ctx, ops, member.CommitOptions{})
+	call, _ := ctx.Value(loadCallKey{}).(*loadCall)
+	request, err := o.member.Request(o.ctx, ops, member.CommitOptions{FromSource: true})
 	if err == nil {
 		request.AddFences(o.member.Fences(ctx))
 		request.RequireSchema(o.collection, o.schema)
@@ -67,23 +69,55 @@ func (f *Feed) Commit(ctx context.Context, ops ...protocol.Op) error {
 	}
 	if err != nil {
 		f.unsettled = errors.Is(err, protocol.ErrUnknownOutcome)
-		if rejected, ok := ctx.Value(rejectionKey{}).(*atomic.Pointer[protocol.Error]); ok && faultOfOps(err) {
-			rejected.Store(protocol.AsError(err))
+		if call != nil && faultOfOps(err) {
+			call.rejected.Store(protocol.AsError(err))
 		}
 		f.end(err)
 		return err
 	}
-	for i := range ops {
-		if ops[i].Kind == protocol.OpTruncate && ops[i].Collection == o.collection {
-			f.epoch.Add(1)
-		}
-	}
+	f.noteTruncates(call, ops)
 	return nil
 }
 
-// rejectionKey is the context key under which a Load learns that its own commit
-// was bad. It must count as failed, or it would end each later run too.
-type rejectionKey struct{}
+// noteTruncates follows the epoch through the feed's own truncates, and has what
+// they emptied loaded again. call is the Load whose context committed ops, or nil.
+func (f *Feed) noteTruncates(call *loadCall, ops []protocol.Op) {
+	o := f.owner
+	truncated, refilled := false, false
+	for i := range ops {
+		switch op := &ops[i]; {
+		case op.Collection != o.collection:
+		case op.Kind == protocol.OpTruncate:
+			f.epoch.Add(1)
+			truncated, refilled = true, false
+		case op.Kind == protocol.OpPut, op.Kind == protocol.OpInsert:
+			refilled = true
+		}
+	}
+	if !truncated {
+		return
+	}
+	spared := ""
+	if call != nil && (refilled || !call.returned.Load()) { // it sees to its own rows
+		spared = call.id
+	}
+	left := 0
+	o.step(func() { left = o.table.Reload(spared) })
+	if left > 0 {
+		o.member.Warn(fmt.Sprintf("the source of %q truncates it whenever it loads, so %d subsets may lack rows: "+
+			"have it delete only the rows that it replaces", o.collection, left))
+	}
+}
+
+// loadCall is what a commit knows of the Load whose context it was given.
+type loadCall struct {
+	id       string
+	returned atomic.Bool
+	// rejected says that a commit was bad. The Load must count as failed, or it would end each later run too.
+	rejected atomic.Pointer[protocol.Error]
+}
+
+type loadCallKey struct{}
 
 func faultOfOps(err error) bool {
 	return errors.Is(err, protocol.ErrInvalid) || errors.Is(err, protocol.ErrNotFound) ||

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -173,8 +172,8 @@ func (o *owner) noticeEnd() {
 func (o *owner) load(ctx context.Context, feed *Feed, want demand.Want) {
 	began := time.Now()
 	var err error
-	var rejected atomic.Pointer[protocol.Error]
-	ctx = context.WithValue(ctx, rejectionKey{}, &rejected)
+	call := &loadCall{id: want.ID}
+	ctx = context.WithValue(ctx, loadCallKey{}, call)
 	if want.Kind == demand.Query {
 		err = o.answer(ctx, want)
 	} else if o.source.Load != nil {
@@ -183,12 +182,13 @@ func (o *owner) load(ctx context.Context, feed *Feed, want demand.Want) {
 			err = o.source.Load(ctx, feed, subset)
 		}
 	}
+	call.returned.Store(true)
 	o.step(func() {
 		if ctx.Err() != nil {
 			err = nil
 			o.noticeEnd() // the run may have ended since step looked
 		}
-		if rejection := rejected.Load(); rejection != nil {
+		if rejection := call.rejected.Load(); rejection != nil {
 			err = rejection
 		}
 		if want.Kind == demand.Query && time.Since(began) > steady {

@@ -62,6 +62,7 @@ func (s *Sources) Register(ctx context.Context, collection string, source Source
 	if _, taken := s.registered.LoadOrStore(collection, r); taken {
 		return nil, protocol.Errorf(protocol.Conflict, "this member already has a source for %q", collection)
 	}
+	s.member.LookUpWrites()
 	if _, err := r.prepare(ctx); err != nil {
 		s.registered.Delete(collection)
 		return nil, protocol.AsError(err)

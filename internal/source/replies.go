@@ -139,6 +139,9 @@ func (o *owner) reply(route *leader.Route) {
 	}
 	// Rows that a reset has taken away must not be called loaded.
 	current := feed != nil && feed.current()
+	o.mu.Lock()
+	o.table.DropOutdated(replies) // the reset may be the feed's own
+	o.mu.Unlock()
 	for to, reply := range replies {
 		if !current {
 			reply.Answers = slices.DeleteFunc(reply.Answers, func(a demand.Answer) bool { return a.Err == nil })

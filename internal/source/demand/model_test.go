@@ -173,6 +173,8 @@ func (w *world) step() {
 		w.flush(w.anyone())
 	case n < 75:
 		w.runOne(&w.network)
+	case n < 77:
+		w.table.Reload("")
 	case n < 95:
 		w.runOne(&w.work)
 	case n < 96:

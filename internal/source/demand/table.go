@@ -75,6 +75,9 @@ type load struct {
 	failures int
 	ticket   int64   // that of the latest Delay, so that an earlier one's timer does nothing
 	latest   *Answer // for members that come later
+	// reloading lasts from a Reload until a Load has run to its end; reloads counts those of this round.
+	reloading bool
+	reloads   int
 }
 
 // unsent is the next Reply to a member.
@@ -208,6 +211,7 @@ func (t *Table) Loaded(id string, failure *protocol.Error) {
 	if l.failure = failure; failure != nil {
 		l.failures++
 	}
+	l.reloading = l.reloading && failure == nil && l.phase == Cancelling
 	if failure != nil || l.phase == Cancelling {
 		t.act(l, Unloading, Unload)
 		return
