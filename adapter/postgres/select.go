@@ -21,6 +21,8 @@ type ranked struct {
 	place query.Position
 }
 
+const selectSQL = "SELECT key, value::text FROM hostd.rows WHERE scope = $1 AND collection = $2 AND "
+
 // selectRows returns, in order, the first limit rows that match, or all of
 // them if limit is negative, and the head that they are as of. Documents that
 // hostd could not store are left out.
@@ -36,7 +38,7 @@ func (s *session) selectRows(ctx context.Context, collection string, where query
 			found = slices.Delete(found, limit, len(found))
 		}
 	}
-	sql := "SELECT key, value::text FROM hostd.rows WHERE scope = $1 AND collection = $2 AND " + condition
+	sql := selectSQL + condition
 	byKey, after := len(order) == 0 && limit >= 0, ""
 	if byKey { // the server has this order, so it need not send every match
 		sql += fmt.Sprintf(" AND key > $%d ORDER BY key LIMIT %d", len(narrow.args)+1, max(limit, 256))
@@ -45,6 +47,7 @@ func (s *session) selectRows(ctx context.Context, collection string, where query
 		defer allowLongSilence(conn)()
 		var begin pgx.Batch
 		begin.Queue(beginRead)
+		begin.Queue("SET LOCAL jit = off") // compiling a long condition takes far longer than running it
 		s.queueHead(&begin, &head)
 		if err := conn.SendBatch(ctx, &begin).Close(); err != nil {
 			return err
