@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/hostd/hostd/adapter/postgres/internal/pgaddress"
 )
 
 // connGroup is the connections that an upstream's sessions share. It ends when its
@@ -28,8 +30,10 @@ func (u *Upstream) join(s *session) error {
 	if u.conns == nil || u.conns.ctx.Err() != nil {
 		g := &connGroup{sessions: map[*session]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
 		g.ctx, g.end = context.WithCancelCause(context.Background())
-		config := u.config.Copy()
-		config.ConnConfig.DialFunc = g.dialer(u.silence)
+		config := u.address.Pool(pgaddress.Dialer{
+			Dial: g.dialer(u.silence), Password: u.password,
+			Socket: func(conn net.Conn) net.Conn { return conn.(*watchedConn).Conn },
+		})
 		var err error
 		if g.pool, err = pgxpool.NewWithConfig(g.ctx, config); err != nil {
 			g.end(err)
@@ -79,7 +83,11 @@ func (g *connGroup) listening(ctx context.Context) error {
 // listen passes notifications on until the connection fails. It pings a quiet
 // server, to tell it from one that has gone.
 func (u *Upstream) listen(g *connGroup) error {
-	config := g.pool.Config().ConnConfig
+	pool := g.pool.Config()
+	config := pool.ConnConfig
+	if err := pool.BeforeConnect(g.ctx, config); err != nil {
+		return err
+	}
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { u.wake(g, n.Payload) }
 	conn, err := pgx.ConnectConfig(g.ctx, config)
 	if err != nil {

@@ -8,16 +8,13 @@ package postgres
 
 import (
 	"context"
-	"fmt"
-	"net"
-	"net/url"
-	"strconv"
-	"strings"
+	"errors"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/hostd/hostd/adapter/postgres/internal/pgaddress"
 	"github.com/hostd/hostd/internal/protocol"
 	"github.com/hostd/hostd/internal/wait"
 )
@@ -26,8 +23,9 @@ import (
 // and disconnects after the last. Scopes that are given the same Upstream share
 // its connections: one that listens, and up to four (or pool_max_conns) that work.
 type Upstream struct {
-	config  *pgxpool.Config
-	silence time.Duration
+	address  *pgaddress.Address
+	silence  time.Duration
+	password func(context.Context) (string, error) // or nil
 
 	mu    sync.Mutex // guards conns, and the sessions of every connGroup
 	conns *connGroup
@@ -42,57 +40,37 @@ func WithSilence(limit time.Duration) Option {
 	return func(u *Upstream) { u.silence = limit }
 }
 
-// New describes the database at address, a URL or keyword list as psql takes
-// it. The PG environment variables and ~/.pgpass apply.
+// WithPassword has fetch give the password for each new connection, as for a
+// token that expires. It overrides every other password; nil changes nothing.
+//
+// fetch may be called from several goroutines, and must return when its context
+// ends, which is after 30 seconds at most. Its failure counts as being offline,
+// and is tried again. The text of its error shows in status, so it must hold no secret.
+func WithPassword(fetch func(ctx context.Context) (string, error)) Option {
+	return func(u *Upstream) { u.password = fetch }
+}
+
+// New describes the database at address, a URL or keyword list as psql takes it.
+// The PG environment variables, the service file and the password file apply; the
+// last is read again for each connection. An option of psql's that hostd cannot
+// put into effect is ErrInvalid, and the error names it.
 func New(address string, options ...Option) (*Upstream, error) {
-	config, err := pgxpool.ParseConfig(address)
-	if err != nil || address == "" || misplacedPassword(address) {
-		// The parser's error quotes the address, and cannot find the password in a malformed one.
-		return nil, protocol.Errorf(protocol.Invalid, "the upstream is not a valid PostgreSQL address: "+
-			"write postgres://USER:PASSWORD@HOST:PORT/DATABASE, percent-encode special characters, and check its options and the files they name")
+	parsed, err := pgaddress.Parse(address)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.Invalid, "the upstream is not a valid PostgreSQL address: %w", err)
 	}
-	u := &Upstream{config: config, silence: 10 * time.Second}
+	u := &Upstream{address: parsed, silence: 10 * time.Second}
 	for _, option := range options {
 		option(u)
 	}
 	if u.silence <= 0 {
 		return nil, protocol.Errorf(protocol.Invalid, "the limit on silence must be above zero, not %v", u.silence)
 	}
-	if !strings.Contains(address, "pool_max_conns") {
-		config.MaxConns = 4
-	}
-	conn := config.ConnConfig
-	conn.RuntimeParams["client_encoding"] = "UTF8"
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "hostd"
-	}
 	return u, nil
 }
 
-// misplacedPassword reports whether an unescaped @, / or ? would turn part of a
-// URL's password into its host or database, which errors show.
-func misplacedPassword(address string) bool {
-	_, rest, isURL := strings.Cut(address, "://")
-	at := strings.LastIndex(rest, "@")
-	if !isURL || at < 0 {
-		return false
-	}
-	_, options, _ := strings.Cut(rest[:at], "?")
-	return strings.ContainsAny(rest[:at], "@/?") && !strings.Contains(options, "=")
-}
-
 // String names the database, without any password.
-func (u *Upstream) String() string {
-	conn := u.config.ConnConfig
-	port := strconv.Itoa(int(conn.Port))
-	name := url.URL{Scheme: "postgres", User: url.User(conn.User), Path: "/" + conn.Database}
-	if strings.HasPrefix(conn.Host, "/") {
-		name.RawQuery = fmt.Sprintf("host=%s&port=%s", conn.Host, port)
-	} else {
-		name.Host = net.JoinHostPort(conn.Host, port)
-	}
-	return name.String()
-}
+func (u *Upstream) String() string { return u.address.String() }
 
 // GoString keeps the password out of %#v.
 func (u *Upstream) GoString() string { return u.String() }
@@ -117,7 +95,17 @@ func (u *Upstream) connect(ctx context.Context, scope string, create bool) (*ses
 	}
 	if err != nil {
 		s.Close()
-		return nil, explain(err)
+		return nil, explain(refusedSetting(err))
 	}
 	return s, nil
+}
+
+// refusedSetting marks a login that failed over one of the address's server
+// settings, which only the server can judge. Trying again would not help.
+func refusedSetting(err error) error {
+	// An unknown name, a bad value, a setting that is fixed, and a malformed options.
+	if _, login := errors.AsType[*pgconn.ConnectError](err); login && hasState(err, "42704", "42602", "22023", "55P02", "42601") {
+		return protocol.Coded(protocol.Failed, protocol.CodeAccess, "the upstream refused an option in the address: %w", err)
+	}
+	return err
 }
