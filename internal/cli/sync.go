@@ -38,6 +38,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	onDemand := flags.StringArray("on-demand", nil, "a collection, by `name`, of which to load only what members want, read-only")
 	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
 	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
+	password := passwordCommandFlag(cmd)
 	for _, l := range []struct {
 		limit              *hostd.SyncLimit
 		name, what, counts string
@@ -58,7 +59,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 		if *address = cmp.Or(*address, os.Getenv("HOSTD_UPSTREAM")); *address == "" {
 			return invalid("sync needs --upstream, such as postgres://USER@HOST/DATABASE")
 		}
-		upstream, err := postgres.New(*address, postgres.WithSilence(*silence))
+		upstream, err := postgres.New(*address, postgres.WithSilence(*silence), password())
 		if err != nil {
 			return err
 		}
