@@ -12,7 +12,8 @@ var errSyntax = errors.New("write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OP
 
 // parseText returns the settings that an address spells out. pgx keeps its own parser's result to itself.
 func parseText(text string) (settings, error) {
-	s, ok := settings{}, false
+	s := settings{}
+	var ok bool
 	if scheme, rest, _ := strings.Cut(text, "://"); scheme == "postgres" || scheme == "postgresql" {
 		ok = s.readURL(rest)
 	} else {
