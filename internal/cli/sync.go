@@ -40,6 +40,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 	once := flags.Bool("once", false, "exit when caught up with nothing left to send")
 	strict := flags.Bool("strict", false, "let nothing pass a blocked transaction; stored, until --strict=false")
 	silence := flags.Duration("silence", 10*time.Second, "how long the server may be silent before the connection counts as lost")
+	password := passwordCommandFlag(cmd)
 	for _, l := range []struct {
 		limit              *hostd.SyncLimit
 		name, what, counts string
@@ -60,7 +61,7 @@ is never stored; PGPASSWORD or ~/.pgpass also keeps it out of ps.`,
 		if *address = cmp.Or(*address, os.Getenv("HOSTD_UPSTREAM")); *address == "" {
 			return invalid("sync needs --upstream, such as postgres://USER@HOST/DATABASE")
 		}
-		upstream, err := postgres.New(*address, postgres.WithSilence(*silence))
+		upstream, err := postgres.New(*address, postgres.WithSilence(*silence), password())
 		if err != nil {
 			return err
 		}
