@@ -69,9 +69,6 @@ func (m *Member) ReadOnly() bool { return m.config.Participation == leader.ReadO
 // Candidate reports whether the member stands for leader and for roles.
 func (m *Member) Candidate() bool { return m.config.Participation == leader.Candidate }
 
-// Warn tells the user of data at risk, even if the member has no logger.
-func (m *Member) Warn(message string) { m.warn(message) }
-
 // FollowsKeeper reports whether the member's leader is another, of a build that does the upkeep of expiry and indexes.
 func (m *Member) FollowsKeeper() bool { return m.router.LeaderCan(adapter.CapabilityExpiry) }
 
