@@ -11,6 +11,7 @@ type RowID struct{ Collection, Key string }
 
 // Write is an op on one row, in the form that is replayed upstream. A migration
 // starts with one of the kind "schema", which has no key, and the new version as its value.
+// A commit made before that is confirmed starts with "afterSchema".
 type Write struct {
 	Kind       OpKind          `json:"op"`
 	Collection string          `json:"collection"`

@@ -24,9 +24,19 @@ func blockedBefore(tx *adapter.Tx, row protocol.RowID, seq int64) (bool, error) 
 // behindBlocked reports whether an item must wait for a blocked one: on one of its
 // rows, a migration of one of its collections or, in strict order, any.
 func (s *ScopeTx) behindBlocked(e *item) (bool, error) {
-	first, err := s.tx.QueryRow(`SELECT seq FROM hostd_outbox WHERE scope = ? AND blocked = 1 AND seq < ? LIMIT 1`, s.name, e.seq)
+	query, args := `SELECT seq FROM hostd_outbox WHERE scope = ? AND blocked = 1 AND seq < ?`, []driver.Value{s.name, e.seq}
+	if s.hasNotes { // a held item waits for a later one
+		query, args = query+` AND seq NOT IN (SELECT seq FROM hostd_outbox_held WHERE binding = ?)`, append(args, s.Stored.Binding)
+	}
+	first, err := s.tx.QueryRow(query, args...)
 	if first == nil || s.Stored.Strict {
 		return first != nil, err
+	}
+	if e.isMigration() { // it has seen all earlier writes to its collection, also where it writes nothing
+		earlier, err := s.tx.QueryRow(`SELECT 1 FROM hostd_outbox_rows JOIN hostd_outbox USING(seq) WHERE collection = ? AND seq < ? AND blocked`, e.Ops[0].Collection, e.seq)
+		if earlier != nil || err != nil {
+			return earlier != nil, err
+		}
 	}
 	for row := range e.byRow() {
 		if blocked, err := blockedBefore(s.tx, row, e.seq); blocked || err != nil {
@@ -90,6 +100,7 @@ func (s *ScopeTx) unblock(e *item) (bool, error) {
 	if held, err := s.isHeld(e); held || err != nil {
 		return false, err
 	}
+	s.freed = true
 	return true, s.tx.DoAll([]driver.Value{e.seq, s.name},
 		`UPDATE hostd_outbox SET blocked = 0, sent = 0, code = NULL, message = NULL, ticket = `+ticketSQL+`seq WHERE seq = ?1`,
 		`UPDATE hostd_scopes SET blocked = blocked - 1 WHERE name = ?2`)
@@ -189,16 +200,10 @@ func (s *ScopeTx) dropPreconditions(e *item) error {
 			w.Kind = protocol.OpPut
 		}
 	}
-	if schemas, err := s.schemaChanges(); err != nil {
-		return err
-	} else if len(schemas) > 0 || e.Err.Code == protocol.CodeSchema {
+	if e.Err.Code == protocol.CodeSchema || e.Err.Code == protocol.CodeUnversioned { // the user has been told of that
 		e.Ops[0].AnySchema = true
 	}
-	ops, err := protocol.Marshal(e.Ops)
-	if err != nil {
-		return err
-	}
-	return s.tx.Do(`UPDATE hostd_outbox SET ops = ? WHERE seq = ?`, string(ops), e.seq)
+	return s.storeOps(e)
 }
 
 // Discard takes transactions, chosen as for Retry, out of the outbox, and rolls their rows back.
@@ -208,6 +213,11 @@ func Discard(tx *adapter.Tx, scope string, ids []string) (int, error) {
 		if err := s.eachItem(seqs, func(e *item) error {
 			if e.sent && e.Err == nil {
 				return protocol.Errorf(protocol.Conflict, "the transaction %q may have reached the upstream: sync to find out", e.ID)
+			}
+			for _, collection := range e.collections() {
+				if err := s.outdateMigrationsAfter(e.seq, collection); err != nil {
+					return err
+				}
 			}
 			drop := b.drop
 			if e.isMigration() {

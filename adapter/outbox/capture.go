@@ -2,8 +2,6 @@ package outbox
 
 import (
 	"database/sql/driver"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/hostd/hostd/adapter"
@@ -101,34 +99,6 @@ func (c *capture) Op(op *protocol.Op) error {
 	return c.add(w, row.Value)
 }
 
-func (c *capture) beginMigration(op *protocol.Op) error {
-	info, err := c.tx.Collection(op.Collection)
-	if info.Scope == "" || err != nil {
-		return err
-	}
-	to, err := strconv.ParseInt(string(op.Value), 10, 64)
-	c.migration = &schemaChange{collection: op.Collection, seq: c.tx.NextVersion(), old: info.Schema, from: info.Schema, to: to}
-	return err
-}
-
-// logMigration makes the commit's item a migration. A first version without ops needs none: it is only declared.
-func (c *capture) logMigration(m schemaChange) error {
-	info, err := c.tx.Collection(m.collection)
-	if err != nil {
-		return err
-	} else if c.scope != "" && c.scope != info.Scope {
-		return protocol.Errorf(protocol.Invalid, "a migration of %q, in the scope %q, cannot write to the scope %q", m.collection, info.Scope, c.scope)
-	}
-	s, err := OnScope(c.tx, info.Scope)
-	if err != nil {
-		return err
-	} else if m.old == 0 && len(c.writes) == 0 {
-		return s.noteUnchecked(m.collection)
-	}
-	m.base, c.scope, c.writes = s.Stored.Cursor, info.Scope, slices.Insert(c.writes, 0, schemaWrite(m.collection, m.to))
-	return s.noteChange(m)
-}
-
 // WantsRows implements adapter.Observer. A rebase changes rows with no op, and so is not captured.
 func (c *capture) WantsRows(string) bool { return c.deleting }
 
@@ -212,6 +182,8 @@ func (c *capture) Log(commit protocol.Entry) error {
 		if err := c.logMigration(*c.migration); err != nil {
 			return err
 		}
+	} else if err := c.guardFollower(); err != nil {
+		return err
 	}
 	if len(c.writes) == 0 {
 		return nil

@@ -66,7 +66,7 @@ func (e *item) isMigration() bool { return e.Ops[0].Kind == protocol.OpSchema }
 
 // writes are the item's ops on rows.
 func (e *item) writes() []protocol.Write {
-	if e.isMigration() {
+	if e.isMigration() || e.Ops[0].Kind == protocol.OpAfterSchema {
 		return e.Ops[1:]
 	}
 	return e.Ops
@@ -106,6 +106,15 @@ func (s *ScopeTx) insert(e *item) error {
 		return err
 	}
 	return s.eachRowOf(e, `INSERT OR IGNORE INTO hostd_outbox_rows VALUES(?, ?, ?)`)
+}
+
+// storeOps is for an item that will go under a new ticket, or has never gone.
+func (s *ScopeTx) storeOps(e *item) error {
+	ops, err := protocol.Marshal(e.Ops)
+	if err != nil {
+		return err
+	}
+	return s.tx.Do(`UPDATE hostd_outbox SET ops = ? WHERE seq = ?`, string(ops), e.seq)
 }
 
 // remove takes an item out of the outbox. Its rows must be rebased.

@@ -43,7 +43,26 @@ func (b *rebase) keepLost(swap *Swap, row protocol.RowState, rewritten bool) err
 	if err := b.insertFirst(e); err != nil {
 		return err
 	}
+	if err := b.noteLostSchema(swap, e); err != nil {
+		return err
+	}
 	return b.block(e, protocol.Coded(protocol.Conflict, protocol.CodeRestored, "%s", message))
+}
+
+// noteLostSchema keeps such items from counting as the oldest, for their place: they are of the confirmed rows' version.
+func (b *rebase) noteLostSchema(swap *Swap, first *item) error {
+	collection := first.Ops[0].Collection
+	if changes, err := b.schemaChanges(); len(changes) == 0 || swap.dated[collection] {
+		return err
+	} else if swap.dated == nil {
+		swap.dated = map[string]bool{}
+	}
+	swap.dated[collection] = true
+	version, err := b.confirmedSchema(collection)
+	if err != nil {
+		return err
+	}
+	return b.noteChange(schemaChange{collection: collection, seq: first.seq, old: version})
 }
 
 // dropRecovered removes such an item once another machine has sent the same.

@@ -49,6 +49,9 @@ func Unconfirmed(c *adapter.Conn, version int64) (scope string, err error) {
 // Take returns the next transactions to submit, at least one if there is any,
 // and notes that they may reach the upstream from now on. head is the last that was read.
 func (s *ScopeTx) Take(head protocol.Head, limit protocol.Limit) (batch protocol.Batch, err error) {
+	if err := s.adoptMigrations(head); err != nil {
+		return batch, err
+	}
 	b := s.rebase(maxSwapChanges) // a collection may have got a version since
 	if err := b.followSchemas(head, s.Stored.Cursor); err != nil {
 		return batch, err

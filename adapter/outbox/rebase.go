@@ -126,12 +126,26 @@ func overlay(value []byte, writes []protocol.Write) []byte {
 	return value
 }
 
+// Replayed is what a page has meant for the rest of the outbox.
+type Replayed struct {
+	// Rebased counts the items that had to be applied again.
+	Rebased int
+	// Freed says that some are no longer blocked.
+	Freed bool
+}
+
 // Replay applies a page of the upstream's log, and settles the outbox's transactions in it.
-// It returns how many of the others it had to apply again.
-func (s *ScopeTx) Replay(page protocol.Page) (replayed int, err error) {
+func (s *ScopeTx) Replay(page protocol.Page) (Replayed, error) {
+	// After a restore the hashes may add up all the same, if the page overwrites each row that was lost.
+	if s.Stored.LeftBy(page.Head, page.Before) {
+		return Replayed{}, protocol.Coded(protocol.Failed, protocol.CodeHash, "the upstream's log does not go on from the cursor")
+	}
+	if err := s.adoptMigrations(page.Head); err != nil {
+		return Replayed{}, err
+	}
 	b := s.rebase(protocol.MaxCommit)
-	err = b.replayPage(page)
-	return b.replayed, err
+	err := b.replayPage(page)
+	return Replayed{b.replayed, s.freed}, err
 }
 
 func (b *rebase) replayPage(page protocol.Page) error {

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"database/sql/driver"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,6 +58,17 @@ func (s *ScopeTx) migrations(collection string) ([]schemaChange, error) {
 	return slices.DeleteFunc(slices.Clone(all), func(c schemaChange) bool { return c.to == 0 || c.collection != collection }), err
 }
 
+// confirmedSchema is a collection's version before the migrations that are still to go up.
+func (s *ScopeTx) confirmedSchema(collection string) (int64, error) {
+	if pending, err := s.migrations(collection); err != nil {
+		return 0, err
+	} else if len(pending) > 0 {
+		return pending[0].from, nil
+	}
+	info, err := s.tx.Collection(collection)
+	return info.Schema, err
+}
+
 // schemaOf is the version of a collection at which an item was written.
 func (s *ScopeTx) schemaOf(e *item, collection string) (int64, error) {
 	changes, err := s.schemaChanges()
@@ -98,8 +110,8 @@ func (s *ScopeTx) transaction(e *item) (protocol.Transaction, error) {
 	return t, err
 }
 
-func schemaWrite(collection string, version int64) protocol.Write {
-	return protocol.Write{Kind: protocol.OpSchema, Collection: collection, Value: strconv.AppendInt(nil, version, 10)}
+func schemaWrite(kind protocol.OpKind, collection string, version int64) protocol.Write {
+	return protocol.Write{Kind: kind, Collection: collection, Value: strconv.AppendInt(nil, version, 10)}
 }
 
 // noteUnchecked is for a version that a collection got while it had none of the upstream's rows.
@@ -109,11 +121,16 @@ func (s *ScopeTx) noteUnchecked(collection string) error {
 
 // outdateMigrations follows another's change to a collection.
 func (s *ScopeTx) outdateMigrations(collection string) error {
+	return s.outdateMigrationsAfter(math.MinInt64, collection)
+}
+
+// outdateMigrationsAfter is for those that have seen an item which is discarded.
+func (s *ScopeTx) outdateMigrationsAfter(seq int64, collection string) error {
 	if pending, err := s.migrations(collection); len(pending) == 0 {
 		return err
 	}
 	s.changes = nil
-	return s.note([]driver.Value{collection, int64(never)}, `UPDATE hostd_outbox_schemas SET base = ?3 WHERE binding = ?1 AND collection = ?2`)
+	return s.note([]driver.Value{collection, int64(never), seq}, `UPDATE hostd_outbox_schemas SET base = ?3 WHERE binding = ?1 AND collection = ?2 AND seq > ?4`)
 }
 
 // moveBases follows a move of the cursor. One that the first release makes outdates all migrations.
@@ -127,19 +144,30 @@ func (s *ScopeTx) moveBases(to int64) error {
 		`DELETE FROM hostd_outbox_schemas WHERE binding = ?1 AND NOT EXISTS(SELECT 1 FROM hostd_outbox o WHERE o.seq <= hostd_outbox_schemas.seq AND +scope = ?4)`)
 }
 
+const discardedSQL = `"to" > 0 AND EXISTS (SELECT 1 FROM hostd_discarded WHERE version = seq)`
+
 // followSchemas brings each collection to the upstream's version as of a cursor, or settles why it is ahead.
 // It comes before finish, so that the rows and their version change in one commit.
 func (b *rebase) followSchemas(head protocol.Head, cursor int64) error {
 	unchecked := map[string]bool{}
-	if err := b.eachNote(`SELECT collection FROM hostd_unchecked_schemas WHERE binding = ?`, func(r adapter.Record) { unchecked[r.Text(0)] = true }); err != nil {
+	// The first release can discard a migration, and leaves the version as it is.
+	if err := b.eachNote(`SELECT collection FROM hostd_unchecked_schemas WHERE binding = ?1
+		UNION SELECT collection FROM hostd_outbox_schemas WHERE binding = ?1 AND `+discardedSQL, func(r adapter.Record) { unchecked[r.Text(0)] = true }); err != nil {
 		return err
 	}
 	for _, collection := range b.Stored.Collections {
 		upstream := head.Schemas[collection]
-		if upstream.Version == 0 || upstream.Seq > cursor {
+		if upstream.Version == 0 && !unchecked[collection] || upstream.Seq > cursor {
 			continue
 		}
-		if err := b.followSchema(collection, upstream.Version, unchecked[collection]); err != nil {
+		if err := b.followSchema(collection, upstream.Version, unchecked[collection] && head.HasSchemas); err != nil {
+			return err
+		}
+		if !unchecked[collection] {
+			continue
+		}
+		if err := b.note([]driver.Value{collection}, `DELETE FROM hostd_unchecked_schemas WHERE binding = ?1 AND collection = ?2`,
+			`UPDATE hostd_outbox_schemas SET "to" = 0 WHERE binding = ?1 AND collection = ?2 AND `+discardedSQL); err != nil {
 			return err
 		}
 	}
@@ -154,27 +182,27 @@ func (b *rebase) followSchema(collection string, upstream int64, unchecked bool)
 	if err != nil {
 		return err
 	}
-	info, err := b.tx.Collection(collection)
-	if err != nil {
+	switch local, err := b.confirmedSchema(collection); {
+	case err != nil:
 		return err
-	}
-	local := info.Schema // before the migrations that are still to go up
-	if len(pending) > 0 {
-		local = pending[0].from
-	}
-	switch {
 	case local < upstream && len(pending) == 0:
-		err = b.setSchema(collection, local, upstream)
+		return b.setSchema(collection, local, upstream)
 	case local < upstream:
-		pending[0].from, pending[0].base = upstream, never
-		err = b.noteChange(pending[0])
-	case local > upstream && unchecked:
-		err = b.oweMigration(protocol.Migration{Collection: collection, From: upstream, To: local})
+		return b.startFrom(pending[0], upstream)
+	case local > max(upstream, 1) && unchecked: // from none to 1 there is nothing to migrate
+		return b.oweMigration(protocol.Migration{Collection: collection, From: upstream, To: local})
 	}
-	if err != nil || !unchecked {
+	return nil
+}
+
+// startFrom makes a migration stale, as the upstream has come to a version between its two.
+func (b *rebase) startFrom(c schemaChange, upstream int64) error {
+	c.from, c.base = upstream, never
+	if err := b.noteChange(c); err != nil {
 		return err
 	}
-	return b.note([]driver.Value{collection}, `DELETE FROM hostd_unchecked_schemas WHERE binding = ?1 AND collection = ?2`)
+	why := protocol.StaleMigration(c.migration())
+	return b.tx.Do(`UPDATE hostd_outbox SET code = ?, message = ? WHERE seq = ? AND code = ?`, why.Code, why.Message, c.seq, protocol.CodeUnversioned)
 }
 
 // setSchema is for a version that comes with the rows.
@@ -222,13 +250,17 @@ func (b *rebase) supersede(c schemaChange) error {
 // It puts first in the outbox a migration without ops, which is stale if there are such rows.
 func (b *rebase) oweMigration(m protocol.Migration) error {
 	has, err := b.hasConfirmed(m.Collection)
-	if err != nil {
+	if err != nil || !has && m.From == 0 { // then the version is merely declared
 		return err
 	}
-	e := &item{OutboxEntry: protocol.OutboxEntry{ID: newID("migration-"), Ops: []protocol.Write{schemaWrite(m.Collection, m.To)}}}
+	e := &item{OutboxEntry: protocol.OutboxEntry{ID: newID("migration-"), Ops: []protocol.Write{schemaWrite(protocol.OpSchema, m.Collection, m.To)}}}
 	c := schemaChange{collection: m.Collection, old: m.From, from: m.From, to: m.To, base: b.Stored.Cursor}
 	if has {
 		e.Err, c.base = protocol.StaleMigration(m), never
+	}
+	if m.From == 0 { // to migrate them could be to do it twice
+		e.Err = protocol.Coded(protocol.Conflict, protocol.CodeUnversioned, "%q is at schema version %d here, and the upstream has no version for its rows. "+
+			"Sync a machine that has them with this build; or force this if they are of that version; or discard it and migrate, if they have none", m.Collection, m.To)
 	}
 	if err := b.insertFirst(e); err != nil {
 		return err

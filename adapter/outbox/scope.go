@@ -80,6 +80,8 @@ type ScopeTx struct {
 	name string
 	// hasNotes says that the tables of notes.go exist.
 	hasNotes bool
+	// freed says that a blocked item has become pending.
+	freed bool
 	// changes is nil until schemaChanges has read them.
 	changes []schemaChange
 }

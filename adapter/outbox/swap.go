@@ -28,6 +28,8 @@ type Swap struct {
 	// Lost counts the rows that were kept because of Restored.
 	Lost  int
 	begun bool
+	// dated has the collections for whose lost rows the schema version is noted.
+	dated map[string]bool
 }
 
 // stagedRange is the first of the staged rows: those of one collection, up to a key.
@@ -78,6 +80,9 @@ func (s *ScopeTx) Step(swap *Swap, maxRows int) (done bool, err error) {
 
 // beginSwap settles the transactions that the snapshot has in it, or an increment would show twice.
 func (s *ScopeTx) beginSwap(swap *Swap) error {
+	if err := s.adoptMigrations(swap.Head); err != nil {
+		return err
+	}
 	known := make(map[string]bool, len(swap.Verdicts))
 	for _, v := range swap.Verdicts {
 		known[v.ID] = true

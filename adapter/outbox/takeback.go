@@ -20,7 +20,8 @@ func StaleMigration(c *adapter.Conn, collection string) (scope string, seq int64
 		return "", 0, err
 	}
 	r, err := c.QueryRow(`SELECT s.name, m.seq FROM hostd_scopes s JOIN hostd_outbox_schemas m USING(binding) CROSS JOIN hostd_outbox o USING(seq)
-		WHERE collection = ? AND "to" > 0 AND o.blocked AND (code = '`+protocol.CodeSchema+`' OR base = ? AND NOT sent) ORDER BY m.seq`, collection, int64(never))
+		WHERE collection = ? AND "to" > 0 
+			AND (code = '`+protocol.CodeSchema+`' OR base = ? AND NOT sent AND code IS NOT '`+protocol.CodeUnversioned+`') ORDER BY m.seq`, collection, int64(never))
 	if r == nil {
 		return "", 0, err
 	}

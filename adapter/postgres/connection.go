@@ -107,6 +107,8 @@ func (s *session) Log(ctx context.Context, after int64, limit protocol.Limit) (p
 	batch.Queue(beginRead)
 	batch.Queue(indexesOnly)
 	s.queueHead(&batch, &page.Head)
+	batch.Queue("SELECT (SELECT hash FROM hostd.log WHERE scope = $1 AND seq = $2)", s.scope, after).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&page.Before) })
 	batch.Queue(logSQL, s.scope, after, limit.Count, limit.Bytes).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			var (

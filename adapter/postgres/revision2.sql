@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS hostd.machines (
     acknowledged bigint NOT NULL,
     PRIMARY KEY (scope, machine)
 );
+DELETE FROM hostd.machines;
 -- The log then keeps a late copy of a transaction from applying again, whichever build sends it.
 CREATE UNIQUE INDEX log_ids ON hostd.log (scope, id) WHERE id IS NOT NULL;
 

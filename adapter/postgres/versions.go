@@ -24,7 +24,7 @@ func (r *replay) checkSchemas(t protocol.Transaction) error {
 	}
 	for _, collection := range slices.Sorted(maps.Keys(t.Schemas)) {
 		written, stored := t.Schemas[collection], r.head.Schemas[collection]
-		undeclared := stored.Version == 0 || written == 0 && !stored.Raised
+		undeclared := stored.Version == 0 || written == 0 && stored.Version == 1 && !stored.Raised
 		if written != stored.Version && !undeclared {
 			return wrongSchema("it was written at schema version %d of %q, and the upstream is at version %d: discard it and write it anew, or force it", written, collection, stored.Version)
 		}

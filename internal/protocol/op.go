@@ -28,6 +28,8 @@ const (
 
 	// OpSchema is only heard by observers, and is a write to the upstream: a migration takes the collection to the version in Value.
 	OpSchema OpKind = "schema"
+	// OpAfterSchema is only such a write, and does nothing: its transaction follows that migration.
+	OpAfterSchema OpKind = "afterSchema"
 
 	// These two describe an index in Value, and are never changes.
 	OpIndex     OpKind = "index"

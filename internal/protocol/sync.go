@@ -39,6 +39,20 @@ type Scope struct {
 	Term int64
 }
 
+// LeftBy reports whether an upstream's past is not, or may not be, the one that the scope has
+// followed. hash is the state hash that its log has at the cursor, or nil if it lacks that place.
+func (s Scope) LeftBy(head Head, hash *int64) bool {
+	switch {
+	case s.Cursor == 0:
+		return false
+	case head.Seq < s.Cursor:
+		return true
+	case hash != nil:
+		return *hash != s.Hash
+	}
+	return s.Edition != 0 && s.Edition != head.Edition // the log is compacted, and cannot tell
+}
+
 // Batch is the next transactions to submit.
 type Batch struct {
 	Submission

@@ -18,6 +18,7 @@ const (
 	CodeRefused       = "refused"        // Conflict: a rule of the upstream's owner
 	CodeDepends       = "depends"        // Conflict: builds on a blocked transaction
 	CodeDiscarded     = "discarded"      // Conflict: taken out of the outbox unconfirmed
+	CodeUnversioned   = "unversioned"    // Conflict: the upstream has rows, and no schema version for them
 	CodeRestored      = "restored"       // Conflict: the upstream had confirmed the row, and has lost it
 	CodeMaybeApplied  = "maybe_applied"  // Conflict: another copy of the file may have sent it
 )
@@ -124,7 +125,9 @@ type Submission struct {
 
 // Page is a stretch of a scope's log.
 type Page struct {
-	Head         Head
+	Head Head
+	// Before is the state hash at the place after which it was asked for, or nil if the log does not have that.
+	Before       *int64
 	Transactions []Logged
 }
 

@@ -99,10 +99,10 @@ func (e *Engine) do(ctx context.Context, action Action) (err error) {
 	case Apply:
 		page := e.page
 		e.page = protocol.Page{}
-		var replayed int
+		var replayed outbox.Replayed
 		if err = e.Store.update(ctx, func(s *outbox.ScopeTx) (err error) { replayed, err = s.Replay(page); return err }); err == nil {
 			e.reported.Head = page.Head.Seq
-			m.Rebased(replayed)
+			m.Rebased(replayed.Rebased, replayed.Freed)
 			m.Applied(page.Transactions[len(page.Transactions)-1].Position)
 		}
 	case Snapshot:

@@ -116,8 +116,12 @@ func (m *Machine) stretched(limit protocol.Limit) protocol.Limit {
 	return limit
 }
 
-// Rebased says for how many pending transactions that was so, in the page just stored.
-func (m *Machine) Rebased(count int) { m.rebased = count }
+// Rebased says for how many pending transactions that was so, in the page just stored, and whether that has freed blocked ones.
+func (m *Machine) Rebased(count int, freed bool) {
+	if m.rebased = count; freed {
+		m.connection.unsent, m.connection.drained = true, false
+	}
+}
 
 // Backoff is how long to Rest, given a random number in [0, 1).
 func (m *Machine) Backoff(random float64) time.Duration {

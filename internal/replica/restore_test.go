@@ -100,6 +100,37 @@ func TestARestoreIsNoticedThoughTheLogHasGoneOnAndWasCompacted(t *testing.T) {
 	same(t, m.outbox()+m.rows(), "new={}")
 }
 
+func TestARestoreIsNoticedThoughOthersHaveOverwrittenEachLostRow(t *testing.T) {
+	server := pgtest.Parallel(t)
+	m := synced(t, server.URL())
+	restore := server.Dump(t)
+	m.commit(hostd.Incr("c", "k", "n", 100))
+	m.once(server.URL())
+	restore()
+	for n := range 2 {
+		server.Exec(t, `SELECT hostd.put('default', 'c', 'k', json_build_object('n', $1::int))`, n)
+	}
+	m.once(server.URL())
+	same(t, m.outbox()+" "+m.rows(), `restored k={"n":100}`)
+}
+
+func TestLostRowsKeepTheirSchemaVersionBesideAnOlderBlockedWrite(t *testing.T) {
+	server, a, b := atVersion1(t)
+	b.commit(put("older", `{"text":"jam"}`))
+	a.upgrade()
+	a.once(server.URL())
+	b.once(server.URL())
+	b.upgrade()
+	restore := server.Dump(t)
+	b.commit(put("lost", `{"title":"tea"}`))
+	b.once(server.URL())
+	restore()
+	b.once(server.URL())
+	must(b.RetryOutbox(t.Context(), allBlocked))
+	b.once(server.URL())
+	same(t, b.outbox()+" "+serverRows(t, server), `schema k={"title":"milk"} lost={"title":"tea"}`)
+}
+
 func receipts(t *testing.T, server *pgtest.Database) string {
 	return server.Strings(t, "SELECT count(*)::text FROM hostd.receipts")[0]
 }

@@ -300,3 +300,113 @@ func TestAMigrationThatTheReleaseLeftInTheOutboxIsNotAppliedTwice(t *testing.T) 
 	same(t, b.outbox(), "schema")
 	same(t, serverRows(t, server), `k={"title":"milk"}`)
 }
+
+func TestAMigrationRunsAgainOnceAWriteThatItHasSeenIsDiscarded(t *testing.T) {
+	server, a, b := atVersion1(t)
+	deleted := a.commit(hostd.Delete("c", "k"))
+	a.upgrade()
+	must(a.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{deleted.ID}}))
+	a.once(server.URL())
+	same(t, a.outbox(), "schema")
+	same(t, a.upgrade(), true)
+	agree(t, server, `k={"title":"milk"}`, a, b)
+}
+
+func TestAMigrationIsRefusedRowsOfAnOlderVersionAndRowsKeptAside(t *testing.T) {
+	server, a, b := atVersion1(t)
+	toVersion3 := func(m machine) error {
+		_, err := hostd.NewCollection[raw](m.DB, "c").Migrate(t.Context(), 3, func(context.Context, int64) ([]hostd.Op, error) { return nil, nil })
+		return err
+	}
+	b.commit(hostd.Insert("c", "new", raw(`{"text":"b"}`)))
+	a.commit(put("new", `{"text":"a"}`))
+	a.once(server.URL())
+	b.once(server.URL())
+	a.upgrade()
+	a.once(server.URL())
+	b.once(server.URL())
+	wantError(t, toVersion3(b), "schema")
+	same(t, b.outbox(), "exists")
+	must(b.ForceOutbox(t.Context(), allBlocked)) // that is no leave to cross a version too
+	b.once(server.URL())
+	same(t, b.outbox(), "schema")
+
+	a.commit(hostd.AddIndex("c", hostd.Index{Fields: "title", Unique: true}))
+	server.Exec(t, `SELECT hostd.put('default', 'c', 'twin', '{"title":"milk"}')`)
+	same(t, a.once(server.URL()).KeptAside, 1)
+	wantError(t, toVersion3(a), "schema")
+}
+
+func TestANewMachineDoesNotGuessTheVersionOfRowsThatHaveNone(t *testing.T) {
+	for _, how := range []string{"discard", "force", "another migrates", "another declares"} {
+		t.Run(how, func(t *testing.T) {
+			server := pgtest.Parallel(t)
+			a, fresh := synced(t, server.URL()), newMachine(t)
+			a.commit(put("k", `{"text":"milk"}`))
+			a.once(server.URL())
+			fresh.upgrade()
+			fresh.commit(put("first", `{"title":"bread"}`))
+			fresh.once(server.URL())
+			same(t, fresh.outbox(), "unversioned depends")
+			same(t, fresh.upgrade(), false)
+			want := `first={"title":"bread"} k={"title":"milk"}`
+			switch how {
+			case "discard":
+				must(fresh.DiscardOutbox(t.Context(), hostd.OutboxSelection{IDs: []string{collect(fresh.Outbox(t.Context(), ""))[0].ID}}))
+			case "force":
+				must(fresh.ForceOutbox(t.Context(), allBlocked))
+				want = `first={"title":"bread"} k={"text":"milk"}`
+			case "another migrates":
+				a.upgrade()
+			default:
+				must(hostd.NewCollection[raw](a.DB, "c").Migrate(t.Context(), 1, nil))
+			}
+			a.once(server.URL())
+			fresh.once(server.URL())
+			fresh.upgrade()
+			agree(t, server, want, fresh, a)
+		})
+	}
+}
+
+func TestAMigrationThatTheReleaseLeftInTheOutboxGoesUpAsOne(t *testing.T) {
+	for _, stale := range []bool{false, true} {
+		t.Run(fmt.Sprint(stale), func(t *testing.T) {
+			server, a, b := atVersion1(t)
+			released{t, release.Command(t), a.Path()}.run("schema", "c", "2", "--", "sh", "-c", `cat >/dev/null; echo '{"op":"put","key":"k","value":{"title":"milk"}}'`)
+			want := `k={"title":"milk"}`
+			if stale {
+				server.Exec(t, `SELECT hostd.put('default', 'c', 'k', '{"text":"tea"}')`)
+				want = `k={"title":"tea"}`
+			}
+			a.once(server.URL())
+			same(t, a.upgrade(), stale)
+			a.once(server.URL())
+			b.once(server.URL())
+			same(t, b.upgrade(), false)
+			agree(t, server, want, a, b)
+		})
+	}
+}
+
+func TestTheReleaseSendsNothingPastAMigrationOfThisBuild(t *testing.T) {
+	for _, discards := range []bool{false, true} {
+		t.Run(fmt.Sprint(discards), func(t *testing.T) {
+			server, a, b := atVersion1(t)
+			a.upgrade()
+			a.commit(put("new", `{"title":"bread"}`))
+			old, want := released{t, release.Command(t), a.Path()}, `k={"title":"milk"} new={"title":"bread"}`
+			same(t, old.once(server.URL()).Blocked, 2)
+			same(t, serverRows(t, server), `k={"text":"milk"}`)
+			if discards {
+				old.run("outbox", "discard", "--all")
+				want = `k={"title":"milk"}`
+			} else {
+				must(a.RetryOutbox(t.Context(), allBlocked))
+			}
+			a.once(server.URL())
+			same(t, a.upgrade(), discards)
+			agree(t, server, want, a, b)
+		})
+	}
+}

@@ -92,7 +92,7 @@ func (e *Engine) planSwap(ctx context.Context, head protocol.Head) (*outbox.Swap
 		return nil, err
 	}
 	copied := lineage.Acknowledged > scope.Cursor // another copy of this file has come further
-	swap := &outbox.Swap{Head: head, Restored: wasRestored(scope, head, lineage), Untraceable: copied && !lineage.Unbroken}
+	swap := &outbox.Swap{Head: head, Restored: scope.LeftBy(head, lineage.Hash), Untraceable: copied && !lineage.Unbroken}
 	if swap.Restored {
 		// The upstream still had its old rows when they were last heard of. So what it has written since came after the restore.
 		swap.KnowsRewritten, err = e.connection.WrittenWithin(ctx, time.Since(scope.LastReceived), func(rows []protocol.RowID) error {
@@ -108,17 +108,4 @@ func (e *Engine) planSwap(ctx context.Context, head protocol.Head) (*outbox.Swap
 	}
 	swap.Verdicts, err = e.connection.Receipts(ctx, tickets)
 	return swap, err
-}
-
-// wasRestored reports whether the upstream's past is not, or may not be, the one that the scope has followed.
-func wasRestored(scope protocol.Scope, head protocol.Head, lineage protocol.Lineage) bool {
-	switch {
-	case scope.Cursor == 0:
-		return false
-	case head.Seq < scope.Cursor:
-		return true
-	case lineage.Hash != nil:
-		return *lineage.Hash != scope.Hash
-	}
-	return scope.Edition != 0 && scope.Edition != head.Edition // the log is compacted, and cannot tell
 }
