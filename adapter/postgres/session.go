@@ -31,7 +31,7 @@ func (u *Upstream) join(s *session) error {
 		g := &connGroup{sessions: map[*session]struct{}{}, ready: make(chan struct{}), done: make(chan struct{})}
 		g.ctx, g.end = context.WithCancelCause(context.Background())
 		config := u.address.Pool(pgaddress.Dialer{
-			Dial: g.dialer(u.silence), Password: u.password,
+			Dial: g.dialer(u.silence), Password: *u.password,
 			Socket: func(conn net.Conn) net.Conn { return conn.(*watchedConn).Conn },
 		})
 		var err error

@@ -23,9 +23,10 @@ import (
 // and disconnects after the last. Scopes that are given the same Upstream share
 // its connections: one that listens, and up to four (or pool_max_conns) that work.
 type Upstream struct {
-	address  *pgaddress.Address
-	silence  time.Duration
-	password func(context.Context) (string, error) // or nil
+	address *pgaddress.Address
+	silence time.Duration
+	// password points to a function or to nil. The pointer keeps the type comparable, as it was released.
+	password *func(context.Context) (string, error)
 
 	mu    sync.Mutex // guards conns, and the sessions of every connGroup
 	conns *connGroup
@@ -47,7 +48,7 @@ func WithSilence(limit time.Duration) Option {
 // ends, which is after 30 seconds at most. Its failure counts as being offline,
 // and is tried again. The text of its error shows in status, so it must hold no secret.
 func WithPassword(fetch func(ctx context.Context) (string, error)) Option {
-	return func(u *Upstream) { u.password = fetch }
+	return func(u *Upstream) { *u.password = fetch }
 }
 
 // New describes the database at address, a URL or keyword list as psql takes it.
@@ -59,7 +60,7 @@ func New(address string, options ...Option) (*Upstream, error) {
 	if err != nil {
 		return nil, protocol.Errorf(protocol.Invalid, "the upstream is not a valid PostgreSQL address: %w", err)
 	}
-	u := &Upstream{address: parsed, silence: 10 * time.Second}
+	u := &Upstream{password: new(func(context.Context) (string, error)), address: parsed, silence: 10 * time.Second}
 	for _, option := range options {
 		option(u)
 	}
