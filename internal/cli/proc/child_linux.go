@@ -8,3 +8,6 @@ func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeath
 
 // listChildren is the shell's way to the pids of the children of process $1.
 const listChildren = `cat /proc/"$1"/task/*/children`
+
+// listMarked is its way to those of the processes that have $2 in their environment.
+const listMarked = `grep -lszxF -e "$2" /proc/[0-9]*/environ | cut -d/ -f3`

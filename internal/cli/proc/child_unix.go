@@ -50,6 +50,7 @@ func runGuarded(ctx context.Context, child *exec.Cmd, atKeyboard bool, guardPath
 	if err != nil {
 		return 0, err
 	}
+	child.Env = append(child.Env, guard.mark)
 	runtime.LockOSThread() // Linux signals the child when the thread that started it ends
 	defer runtime.UnlockOSThread()
 	if err := child.Start(); err != nil {

@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +20,11 @@ import (
 //   - at the line "done" it leaves the child alone;
 //   - at the pipe's end, which means that this process has died, it kills it;
 //   - at an empty line, from a successor, it kills it with all its descendants.
+//
+// If this process dies after it has started the child and before it has sent the target, the guard kills all that have its mark.
 type guard struct {
+	// mark is a variable for the child's environment that no other process has.
+	mark  string
 	shell *exec.Cmd
 	pipe  *os.File
 	// path is where successors find the pipe, or "" if they do not. file is that pipe.
@@ -30,7 +35,9 @@ type guard struct {
 // Each process is stopped before its children are listed, so that it starts no more.
 const guardScript = `
 end() { kill -s STOP "$1"; for child in $(` + listChildren + `); do end "$child"; done; kill -s KILL "$1"; }
-read target
+if ! read target; then
+	for again in 1 2; do for marked in $(` + listMarked + `); do end "$marked"; done; done 2>/dev/null
+fi
 case $target in "" | done) exit ;; esac
 if read line; then
 	[ "$line" = done ] && exit
@@ -45,7 +52,8 @@ const guardKilled = 3
 
 // startGuard starts a guard with a pipe at path, or with a nameless one if that is "".
 func startGuard(path string) (_ *guard, err error) {
-	g := &guard{shell: exec.Command("/bin/sh", "-c", guardScript, "hostd-guard", path), path: path}
+	mark := "HOSTD_GUARD=" + rand.Text()
+	g := &guard{shell: exec.Command("/bin/sh", "-c", guardScript, "hostd-guard", path, mark), mark: mark, path: path}
 	var input *os.File
 	if path == "" {
 		input, g.pipe, err = os.Pipe()
